@@ -1,0 +1,1 @@
+"""Click logs: reading, validating, partitioning and splitting them."""

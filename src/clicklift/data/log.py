@@ -1,0 +1,111 @@
+"""A validated log: time-ordered Parquet partitions of whole hits, and windows of time on it.
+
+Every partition has `timestamp` (Datetime in microseconds, UTC, one value in a hit), `hit_id` (String),
+`clicks` and `impressions` (Int64), `ROW`, `HIT`, `WEIGHT` and the log's fields. It has `predicted_ctr`
+and `bid` (Float64) where the source does.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import polars as pl
+from pydantic import BaseModel
+
+from clicklift.data.fields import HIT, WEIGHT, Fields
+from clicklift.storage import parse_stored
+
+_MANIFEST = "log.json"
+
+
+class Partition(BaseModel):
+    file: str
+    first: datetime
+    last: datetime
+
+
+class _Manifest(BaseModel):
+    format: Literal[1] = 1
+    fields: Fields
+    partitions: list[Partition]
+
+
+class Totals(NamedTuple):
+    rows: int
+    hits: int
+    clicked_rows: int
+    clicks: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class Log:
+    """The rows with `start <= timestamp < end`. Nothing is held in memory."""
+
+    folder: Path
+    fields: Fields
+    files: tuple[Partition, ...]
+    start: datetime | None = None
+    end: datetime | None = None
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        manifest = parse_stored(_Manifest, (folder / _MANIFEST).read_bytes(), str(folder / _MANIFEST))
+        return cls(folder, manifest.fields, tuple(manifest.partitions))
+
+    @classmethod
+    def write(cls, folder: Path, fields: Fields, partitions: Iterable[pl.DataFrame]) -> Self:
+        """Stores partitions that come in time order; empty ones are left out."""
+        folder.mkdir(parents=True, exist_ok=True)
+        files: list[Partition] = []
+        for rows in partitions:
+            if rows.height:
+                times = rows["timestamp"]
+                files.append(Partition(file=f"part-{len(files):05d}.parquet", first=times[0], last=times[-1]))
+                rows.write_parquet(folder / files[-1].file, compression="lz4")
+        (folder / _MANIFEST).write_text(_Manifest(fields=fields, partitions=files).model_dump_json(indent=2))
+        return cls(folder, fields, tuple(files))
+
+    def window(self, start: datetime | None = None, end: datetime | None = None) -> Self:
+        """The part of this window from `start` up to `end`."""
+        return replace(
+            self,
+            start=max(filter(None, (start, self.start)), default=None),
+            end=min(filter(None, (end, self.end)), default=None),
+        )
+
+    def scans(self) -> Iterator[pl.LazyFrame]:
+        """A lazy frame for each partition that reaches into the window, oldest first."""
+        for partition in self.files:
+            if (self.start and partition.last < self.start) or (self.end and partition.first >= self.end):
+                continue
+            rows = pl.scan_parquet(self.folder / partition.file, glob=False)
+            if self.start and partition.first < self.start:
+                rows = rows.filter(pl.col("timestamp") >= self.start)
+            if self.end and partition.last >= self.end:
+                rows = rows.filter(pl.col("timestamp") < self.end)
+            yield rows
+
+    def partitions(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """The window's rows, a partition at a time, oldest first. None is empty."""
+        for scan in self.scans():
+            rows = (scan if columns is None else scan.select(columns)).collect()
+            if rows.height:
+                yield rows
+
+    @cached_property
+    def totals(self) -> Totals:
+        parts = [
+            rows.select(
+                rows=pl.len(),
+                hits=pl.col(HIT).last() - pl.col(HIT).first() + 1,
+                clicked_rows=(pl.col("clicks") > 0).sum(),
+                clicks=pl.col("clicks").sum(),
+                weight=pl.col(WEIGHT).sum(),
+            ).row(0)
+            for rows in self.partitions([HIT, "clicks", WEIGHT])
+        ]
+        return Totals(*map(sum, zip((0, 0, 0, 0, 0.0), *parts, strict=True)))
