@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from clicklift.arrays import Ints
-from clicklift.data.fields import Fields
+from clicklift.data.fields import ROW, Fields
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,11 @@ class Pairs:
 
 
 def distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
-    """The distinct rows in order of first appearance, and each row's index among them."""
-    first = rows.select(pl.int_range(pl.len()).first().over(rows.columns)).to_series().to_numpy()
+    """The distinct rows in order of first appearance, and each row's index among them.
+
+    >>> distinct(pl.DataFrame({"title": ["b", None, "b", "a", None]}))[1]
+    array([0, 1, 0, 2, 1])
+    """
+    first = rows.with_row_index(ROW).select(pl.col(ROW).first().over(rows.columns)).to_series().to_numpy()
     is_first = first == np.arange(rows.height)
     return rows.filter(is_first), (np.cumsum(is_first) - 1)[first]
