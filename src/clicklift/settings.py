@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -22,6 +22,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
     known = list(known)
     nearest = difflib.get_close_matches(name, known, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"expected one of: {', '.join(known)}"
+
+
+def describe_problems(error: ValidationError, *within: str) -> str:
+    """The first few problems in one line, each behind the path of its key."""
+    lines = []
+    for problem in error.errors(include_input=False)[:5]:
+        path = ".".join(map(str, (*within, *problem["loc"])))
+        lines.append((f"{path}: " if path else "") + problem["msg"].removeprefix("Value error, "))
+    return "; ".join(lines)
 
 
 class Settings(BaseModel):

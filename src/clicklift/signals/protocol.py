@@ -29,6 +29,8 @@ class Signal(Protocol):
     settings_type: ClassVar[type[Settings]]
     supervised: ClassVar[bool]
     """Whether fitting reads clicks. If so, the stack sees its columns only on rows it was not fitted on."""
+    costly: ClassVar[bool]
+    """Whether it is a pair model, too slow for every retrieved ad. Ranking then uses it on the best few."""
 
     @staticmethod
     def applies(fields: Fields) -> bool:

@@ -1,0 +1,125 @@
+"""Where a log is cut in time: the signals' folds, the stack's rows and the holdout."""
+
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from clicklift.data.fields import HIT
+from clicklift.data.log import Log
+from clicklift.data.sampling import Sampler
+from clicklift.errors import InputError
+from clicklift.settings import Moment, Settings
+
+
+class SplitSettings(Settings):
+    holdout_from: Moment | None = None
+    holdout_share: float = Field(0.15, gt=0, lt=1)
+    holdout_clicks: int = Field(50_000, gt=0)
+    folds: int = Field(5, ge=2)
+    stack_clicks: int = Field(200_000, gt=0)
+    stack_rows: int = Field(1_000_000, gt=0)
+    stopping_share: float = Field(0.25, gt=0, lt=1)
+
+
+class Split(BaseModel):
+    """The cuts. A hit has one timestamp, so none falls inside a hit.
+
+    A signal fitted on all rows before `folds[i]` scores the stack's rows from there to the next cut.
+    """
+
+    format: Literal[1] = 1
+    folds: list[datetime]
+    stack_from: datetime
+    stopping_from: datetime
+    holdout_from: datetime
+    sampler: Sampler
+
+    def training(self, log: Log) -> Log:
+        return log.window(end=self.holdout_from)
+
+    def stack_window(self, log: Log) -> Log:
+        return log.window(self.stack_from, self.holdout_from)
+
+    def holdout(self, log: Log) -> Log:
+        return log.window(self.holdout_from)
+
+    def needs_counters(self, rows: pl.DataFrame) -> NDArray[np.bool_]:
+        """Which rows the stack learns from or is judged on."""
+        times = rows["timestamp"]
+        in_stack = (times >= self.stack_from).to_numpy() & self.sampler.keeps(rows)
+        return in_stack | (times >= self.holdout_from).to_numpy()
+
+
+def split_log(log: Log, settings: SplitSettings, seed: int) -> Split:
+    """Forward folds over a small log; two windows over one with more than `stack_clicks` to spare."""
+    holdout_from = settings.holdout_from or max(
+        time_at_share(log, 1 - settings.holdout_share), _time_of_newest_clicks(log, settings.holdout_clicks)
+    )
+    training = log.window(end=holdout_from)
+    _check_sides(log, training, holdout_from, settings)
+    if training.totals.clicked_rows > 2 * settings.stack_clicks:
+        stack_from = _time_of_newest_clicks(training, settings.stack_clicks, count_rows=True)
+        folds = [stack_from]
+    else:
+        stack_from = log.files[0].first
+        folds = sorted({time_at_share(training, i / settings.folds) for i in range(1, settings.folds)})
+    stack_window = training.window(stack_from)
+    return Split(
+        folds=folds,
+        stack_from=stack_from,
+        stopping_from=time_at_share(stack_window, 1 - settings.stopping_share),
+        holdout_from=holdout_from,
+        sampler=Sampler.capped(stack_window.totals, settings.stack_rows, seed),
+    )
+
+
+def time_at_share(log: Log, share: float) -> datetime:
+    """The time of the hit that has this share of the window's hits before it.
+
+    Where that is the window's first time, as in a log with only dates, it is the next one if there is any.
+    """
+    first_hit, first_time = next(log.partitions([HIT, "timestamp"])).row(0)
+    wanted = first_hit + int(share * log.totals.hits)
+    found = first_time
+    for rows in log.partitions([HIT, "timestamp"]):
+        later = rows.filter(pl.col(HIT) >= wanted, pl.col("timestamp") > first_time)
+        if later.height:
+            return later["timestamp"][0]
+        found = rows["timestamp"][-1]
+    return found
+
+
+def _time_of_newest_clicks(log: Log, clicks: int, count_rows: bool = False) -> datetime:
+    """The latest time from which the window has this many clicks (or clicked rows); else its start."""
+    for scan in reversed(list(log.scans())):
+        counted = pl.col("clicks").sign() if count_rows else pl.col("clicks")
+        rows = scan.select("timestamp", newer=counted.cum_sum(reverse=True)).collect()
+        enough = rows.filter(pl.col("newer") >= clicks)
+        if enough.height:
+            return enough["timestamp"][-1]
+        clicks -= rows["newer"][0] if rows.height else 0
+    return log.files[0].first
+
+
+def _check_sides(log: Log, training: Log, holdout_from: datetime, settings: SplitSettings) -> None:
+    first, last = log.files[0].first, log.files[-1].last
+    if settings.holdout_from and not first < holdout_from <= last:
+        raise InputError(
+            f"split.holdout_from is {holdout_from:%Y-%m-%d %H:%M:%S} UTC, but the log runs from "
+            f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}. Choose a time inside it."
+        )
+    if first == last:
+        raise InputError(
+            f"Every row has the timestamp {first:%Y-%m-%d %H:%M:%S}, so no later rows can be held out. "
+            "Give a log that spans some time."
+        )
+    if training.totals.clicks in (0, training.totals.weight):
+        kind = "no clicks" if training.totals.clicks == 0 else "only clicks"
+        raise InputError(
+            f"The {training.totals.rows:,} rows before the holdout ({holdout_from:%Y-%m-%d %H:%M:%S}) have "
+            f"{kind}, so there is nothing to learn from. Give a longer log, with clicks and non-clicks."
+        )

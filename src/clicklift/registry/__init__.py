@@ -1,0 +1,1 @@
+"""Versions in MLflow, and the record of which one is champion."""
