@@ -1,12 +1,16 @@
 """Sparse vectors of texts, and their dot products."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from clicklift.arrays import Arrays, Floats, Ints, kernel
 from clicklift.text.tokens import Tokens
+
+_TEXTS_AT_ONCE = 8192
 
 
 class Sparse(NamedTuple):
@@ -55,6 +59,23 @@ def count(tokens: Tokens) -> Sparse:
     offsets = np.zeros_like(tokens.offsets)
     _count(tokens.keys, tokens.offsets, _table_for(tokens.offsets), keys, values, offsets)
     return Sparse(keys[: offsets[-1]], values[: offsets[-1]], offsets)
+
+
+def batches(texts: pl.Series, size: int = _TEXTS_AT_ONCE) -> Iterator[pl.Series]:
+    """The texts a few thousand at a time, which bounds temporary arrays. No texts give one empty batch."""
+    if len(texts) <= size:
+        return iter([texts])
+    return (texts.slice(start, size) for start in range(0, len(texts), size))
+
+
+def vectorize(texts: pl.Series, vectors_of: Callable[[pl.Series], Sparse]) -> Sparse:
+    """`vectors_of(texts)`, computed in batches."""
+    parts = [vectors_of(batch) for batch in batches(texts)]
+    if len(parts) == 1:
+        return parts[0]
+    keys, values, offsets = zip(*parts, strict=True)
+    lengths = np.concatenate([[0], *map(np.diff, offsets)])
+    return Sparse(np.concatenate(keys), np.concatenate(values), np.cumsum(lengths))
 
 
 def dot(left: Sparse, right: Sparse, left_rows: Ints, right_rows: Ints) -> Floats:
