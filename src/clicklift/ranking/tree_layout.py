@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from clicklift.arrays import Doubles, Floats
 
 MAX_LEAVES = 256
-MISSING_ZERO, MISSING_NAN, CATEGORICAL = 1, 2, 3
-"""A lane's kinds. The first two are LightGBM's missing types; with its type 0, NaN counts as 0."""
+MISSING_NONE, MISSING_ZERO, MISSING_NAN, CATEGORICAL = range(4)
+"""A lane's kinds. The first three are LightGBM's missing types; with the first two, NaN counts as 0."""
 
 _RANKS = 254
 _SETS = 8

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from clicklift.arrays import Doubles, Floats, kernel, load_arrays, save_arrays
-from clicklift.ranking.tree_layout import CATEGORICAL, MAX_LEAVES, MISSING_NAN, MISSING_ZERO, Layout, lay_out
+from clicklift.ranking.tree_layout import CATEGORICAL, MAX_LEAVES, MISSING_NAN, MISSING_NONE, Layout, lay_out
 from clicklift.storage import parse_stored
 
 if TYPE_CHECKING:
@@ -68,25 +68,42 @@ class Forest:
 
 
 @kernel
-def _rank(values: Floats, missing: int, thresholds: Floats, out: _Bytes) -> None:
-    """0 for a missing value, else 1 + the number of the 256 sorted thresholds that lie below it."""
-    for i in range(len(values)):
-        value = values[i] if abs(values[i]) > _ZERO else np.float32(0)  # NaN becomes 0 too
-        below = np.uint64(0)
-        for power in range(7, -1, -1):
-            step = np.uint64(1 << power)
-            below += step * np.uint64(thresholds[below + step - np.uint64(1)] < value)
-        absent = ((missing == MISSING_NAN) & np.isnan(values[i])) | ((missing == MISSING_ZERO) & (value == 0))
-        out[i] = (below + np.uint64(1)) * np.uint64(not absent)
+def _flushed(value: np.float32) -> np.float32:
+    return value if abs(value) > _ZERO else np.float32(0)  # NaN becomes 0 too
 
 
 @kernel
-def _look_up(codes: Floats, table: _Bytes, out: _Bytes) -> None:
-    """Each code's entry; the last entry serves all that the table lacks."""
-    last = np.float32(len(table) - 1)
+def _rank(values: Floats, missing: int, thresholds: Floats, out: _Bytes) -> None:
+    """0 for a missing value, else 1 + the number of the 256 sorted thresholds that lie below it.
+
+    Counting every eighth threshold vectorizes, which a binary search does not; the search only finishes.
+    """
+    for i in range(len(values)):
+        eighths = np.int32(0)
+        for j in range(1, 32):
+            eighths = np.int32(eighths + (thresholds[8 * j - 1] < _flushed(values[i])))
+        out[i] = 8 * eighths
+    for i in range(len(values)):
+        below = np.uint64(out[i])
+        for step in (4, 2, 1):
+            below += np.uint64(step * (thresholds[below + np.uint64(step - 1)] < _flushed(values[i])))
+        out[i] = below
+    for i in range(len(values)):
+        absent = np.isnan(values[i]) if missing == MISSING_NAN else _flushed(values[i]) == 0
+        out[i] = 0 if absent & (missing != MISSING_NONE) else out[i] + 1
+
+
+@kernel
+def _clip_codes(values: Floats, last: np.float32, codes: NDArray[np.uint32]) -> None:
+    """Each value as an entry of a lane's table, whose last entry serves all codes that it lacks."""
+    for i in range(len(values)):
+        codes[i] = np.int32(values[i] if (values[i] > -1) & (values[i] < last) else last)
+
+
+@kernel
+def _look_up(codes: NDArray[np.uint32], table: _Bytes, out: _Bytes) -> None:
     for i in range(len(codes)):
-        code = codes[i] if (codes[i] > -1) & (codes[i] < last) else last
-        out[i] = table[np.uint32(np.int32(code))]
+        out[i] = table[codes[i]]
 
 
 @kernel
@@ -102,6 +119,7 @@ def _score(
     scores = np.zeros(features.shape[1])
     block = np.zeros((len(lanes), _BLOCK if len(scores) > 1 else 1), np.uint8)
     varies = np.zeros(len(features), np.bool_)
+    codes = np.zeros(_BLOCK, np.uint32)
     labels = np.zeros(_BLOCK, np.uint8)
     values = np.zeros(MAX_LEAVES)
     waiting = np.zeros((MAX_LEAVES, 2), np.int32)  # right children still to visit, and their rows' labels
@@ -119,7 +137,9 @@ def _score(
             feature, kind, first, end = lanes[lane, 0], lanes[lane, 1], lanes[lane, 2], lanes[lane, 3]
             column = features[feature, start : start + (rows if varies[feature] else 1)]
             if kind == CATEGORICAL:
-                _look_up(column, categories[first:end], block[lane])
+                if lane == 0 or lanes[lane - 1, 0] != feature:  # a column's lanes are adjacent and alike
+                    _clip_codes(column, np.float32(end - first - 1), codes)
+                _look_up(codes[: len(column)], categories[first:end], block[lane])
             else:
                 _rank(column, kind, thresholds[first:end], block[lane])
 
@@ -142,7 +162,7 @@ def _score(
                 fresh = np.uint8(used)
                 for i in range(padded):
                     goes_right = np.uint8((block[lane, i] - shift) & mask) > bound
-                    labels[i] = max(labels[i], np.uint8(fresh * (goes_right & (labels[i] == label))))
+                    labels[i] += np.uint8(fresh - label) * (goes_right & (labels[i] == label))
                 waiting[depth, 0], waiting[depth, 1] = nodes[node, 5], used
                 depth += 1
                 node = nodes[node, 4]
