@@ -1,0 +1,1 @@
+"""Metrics with intervals on a holdout, the gate that judges them, and the report."""
