@@ -49,6 +49,9 @@ class Reliability(NamedTuple):
     observed: Doubles
     weight: Doubles
 
+    def error(self) -> float:
+        return float(ratio((np.abs(self.predicted - self.observed) * self.weight).sum(), self.weight.sum()))
+
 
 def llp(predicted: ArrayLike, clicks: ArrayLike, weight: ArrayLike) -> float:
     """(ll − ll₀) / clicks: log-likelihood gained per click over the rows' own mean CTR. NaN without clicks.
@@ -115,8 +118,7 @@ def expected_calibration_error(predicted: ArrayLike, clicks: ArrayLike, weight: 
     >>> round(expected_calibration_error([0.1, 0.5], [2, 4], [10, 10]), 3)
     0.1
     """
-    curve = reliability_curve(predicted, clicks, weight)
-    return float(ratio((np.abs(curve.predicted - curve.observed) * curve.weight).sum(), curve.weight.sum()))
+    return reliability_curve(predicted, clicks, weight).error()
 
 
 def reliability_bins(predicted: Doubles, weight: Doubles) -> Ints:

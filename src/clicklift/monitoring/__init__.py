@@ -1,0 +1,1 @@
+"""Checks on live traffic that predicted CTRs still match clicks."""
