@@ -1,0 +1,60 @@
+"""A Feast compute engine that materializes a counter table into any online store."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from feast.infra.common.materialization_job import (
+    MaterializationJob,
+    MaterializationJobStatus,
+    MaterializationTask,
+)
+from feast.infra.compute_engines.local.compute import LocalComputeEngine
+from feast.infra.compute_engines.local.job import LocalMaterializationJob
+from feast.infra.registry.base_registry import BaseRegistry
+from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+from feast.protos.feast.types.Value_pb2 import Value
+from feast.repo_config import FeastConfigBaseModel
+
+from clicklift.counters.definition import Entity
+from clicklift.counters.packing import online_entities, pack
+from clicklift.counters.table import CounterTable
+from clicklift.feature_repo.views import PACKED, TABLE, join_key
+
+_CHUNK = 20_000
+
+
+def feast_keys(entity: Entity, keys: Iterable[int]) -> list[EntityKey]:
+    names = [join_key(entity)]
+    messages = []
+    for key in keys:
+        messages.append(message := EntityKey(join_keys=names))
+        message.entity_values.add(int64_val=key)
+    return messages
+
+
+class CounterTableEngineConfig(FeastConfigBaseModel):
+    type: Literal["clicklift.feature_repo.engine.CounterTableEngine"] = (
+        "clicklift.feature_repo.engine.CounterTableEngine"
+    )
+
+
+class CounterTableEngine(LocalComputeEngine):
+    """Streams the table in chunks. It has one row a key already, so nothing is loaded whole or grouped."""
+
+    def _materialize_one(  # type: ignore[override]
+        self, registry: BaseRegistry, task: MaterializationTask, **kwargs: Any
+    ) -> MaterializationJob:
+        """Every value is stamped with the table's watermark, and written if that is in the task's range."""
+        view = task.feature_view
+        table = CounterTable.load(Path(self.repo_config.repo_path or "", TABLE))
+        (entity,) = (each for each in online_entities(table.definition) if each.slug in view.entities)
+        watermark = table.watermark
+        if task.start_time <= watermark <= task.end_time:
+            for keys, values in pack(table, entity, _CHUNK):
+                rows: list[Any] = [
+                    (key, {PACKED: Value(bytes_val=value)}, watermark, None)
+                    for key, value in zip(feast_keys(entity, keys), values, strict=True)
+                ]
+                self.online_store.online_write_batch(self.repo_config, view, rows, None)
+        return LocalMaterializationJob(f"{view.name}-{watermark}", MaterializationJobStatus.SUCCEEDED)

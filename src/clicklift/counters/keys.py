@@ -1,0 +1,62 @@
+"""The int64 keys under which counters are stored. Tables hold them, so they must never change."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from clicklift.arrays import Ints, kernel
+from clicklift.counters.definition import Definition, Entity
+from clicklift.hashing import MISSING, combine, hash_strings
+
+Keys = Mapping[str, Ints]
+"""For each of `Definition.key_columns`, one key a pair."""
+
+PAIR_BITS = (1 << 36) - 1
+"""The bits of a query × ad key that depend on the ad. The rest are the query's, so its ads sort together."""
+
+_ALL_TRAFFIC = 1
+
+
+def column_keys(values: pl.Series) -> Ints:
+    """The key of each value, by the rule for the column that the series is named after. Null is `MISSING`.
+
+    >>> spellings = pl.Series("query", ["red shoes", " Red\\tＳＨＯＥＳ "])
+    >>> len(set(column_keys(spellings)))
+    1
+    """
+    if values.name == "position":
+        numbers = values.cast(pl.Float64).to_numpy() + 0.0  # makes -0.0 into 0.0
+        return np.where(np.isnan(numbers), MISSING, ~numbers.view(np.int64))
+    if values.name == "query":
+        text = values.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+        values = text.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+    return hash_strings(values)
+
+
+def row_keys(rows: pl.DataFrame, definition: Definition) -> dict[str, Ints]:
+    """The keys of whole rows. A query that neighbours share is normalized once."""
+    keys = {column: column_keys(rows[column]) for column in definition.key_columns if column != "query"}
+    if "query" in definition.key_columns:
+        runs = rows["query"].rle().struct.unnest()
+        keys["query"] = np.repeat(column_keys(runs["value"].alias("query")), runs["len"].to_numpy())
+    return keys
+
+
+def entity_keys(entity: Entity, keys: Keys, pairs: int) -> Ints:
+    """The entity's key for each pair."""
+    columns = [np.require(keys[column], np.int64, "CW") for column in entity.columns]
+    if any(len(column) != pairs for column in columns):  # kernels do not check their bounds
+        raise ValueError(f"expected {pairs} keys, one a pair, for each of {entity.columns}")
+    if not columns:
+        return np.full(pairs, _ALL_TRAFFIC, np.int64)
+    return columns[0] if len(columns) == 1 else _pair_keys(*columns)
+
+
+@kernel
+def _pair_keys(first: Ints, second: Ints) -> Ints:
+    keys = np.empty(len(first), np.int64)
+    for i in range(len(keys)):
+        known = first[i] != MISSING and second[i] != MISSING
+        keys[i] = (first[i] & ~PAIR_BITS) | (combine(first[i], second[i]) & PAIR_BITS) if known else MISSING
+    return keys
