@@ -1,0 +1,178 @@
+"""FTRL-Proximal (McMahan et al., KDD 2013) and scoring, over pairs whose features are made on the fly."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clicklift.arrays import Doubles, Floats, Ints, kernel
+from clicklift.hashing import combine
+
+NO_BLOCK = -1
+OTHER, TEXT = 0, 1
+"""The parts of a score."""
+
+BIAS, INFORMATION, CENTRE = 0, 1, 2
+"""Places in `Learner.level`. There is a centre for each part."""
+
+_MEMORY = 300.0  # the bias and the centres follow about this many of the newest clicks
+_POSITION_VALUE = 4.0  # which weakens L2 for positions, whose effects are large
+
+
+class Side(NamedTuple):
+    """Contexts or ads as blocks of sparse vectors: block b of row r is `offsets[b, r]:offsets[b, r + 1]`."""
+
+    keys: Ints
+    values: Floats
+    offsets: Ints
+
+
+class Learner(NamedTuple):
+    sums: Floats  # (weights, 2): FTRL's z, and the root of its n
+    level: Doubles
+    rate: np.float32
+    l1: np.float32
+    l2: np.float32
+
+
+class Outcomes(NamedTuple):
+    clicks: Doubles
+    weight: Doubles
+    spread: Doubles  # dispersion × (impressions - 1)
+    position: Ints  # a key
+
+
+@kernel
+def _room(contexts: Side, ads: Side, terms: Ints) -> int:
+    """A bound on the features of a pair, with one to spare for its position."""
+    room = 1
+    for term in range(len(terms)):
+        product = 1
+        for side in range(2):
+            if terms[term, side] != NO_BLOCK:
+                offsets, longest = (ads if side else contexts).offsets[terms[term, side]], 0
+                for row in range(len(offsets) - 1):
+                    longest = max(longest, offsets[row + 1] - offsets[row])
+                product *= longest
+        room += product + 1
+    return room
+
+
+@kernel
+def _expand(
+    contexts: Side, ads: Side, terms: Ints, context: int, ad: int, keys: Ints, values: Floats
+) -> tuple[int, int]:
+    """Writes a pair's features. Returns where its text part starts, and their number.
+
+    A row of `terms` is a context block, an ad block, a salt and a part, and they are sorted by part. With both
+    blocks it is their cross, plus one feature that all equal keys share, so that unseen words can match too.
+    """
+    size = text_from = np.uint64(0)
+    one = np.uint64(1)  # unsigned indexes spare numba's check for negative ones
+    for term in range(len(terms)):
+        left, right, salt = terms[term, 0], terms[term, 1], terms[term, 2]
+        if right == NO_BLOCK:
+            for i in range(np.uint64(contexts.offsets[left, context]), contexts.offsets[left, context + 1]):
+                keys[size], values[size] = salt ^ contexts.keys[i], contexts.values[i]
+                size += one
+        else:
+            start, end = np.uint64(ads.offsets[right, ad]), np.uint64(ads.offsets[right, ad + 1])
+            if left == NO_BLOCK:
+                for j in range(start, end):
+                    keys[size], values[size] = salt ^ ads.keys[j], ads.values[j]
+                    size += one
+            else:
+                match = np.float32(0)
+                for i in range(contexts.offsets[left, context], contexts.offsets[left, context + 1]):
+                    key, value = contexts.keys[i], contexts.values[i]
+                    salted = combine(salt, key)
+                    for j in range(start, end):
+                        keys[size], values[size] = salted ^ ads.keys[j], value * ads.values[j]
+                        if key == ads.keys[j]:
+                            match += values[size]
+                        size += one
+                keys[size], values[size] = salt, _POSITION_VALUE * match
+                size += one
+        if terms[term, 3] == OTHER:
+            text_from = size
+    return np.int64(text_from), np.int64(size)
+
+
+@kernel
+def _weight(
+    z: np.float32, root: np.float32, per_rate: np.float32, l1: np.float32, l2: np.float32
+) -> np.float32:
+    return (min(max(z, -l1), l1) - z) / (root * per_rate + l2)
+
+
+@kernel
+def weights_of(learner: Learner) -> Floats:
+    weights, per_rate = np.empty(len(learner.sums), np.float32), np.float32(1) / learner.rate
+    for i in range(len(weights)):
+        weights[i] = _weight(learner.sums[i, 0], learner.sums[i, 1], per_rate, learner.l1, learner.l2)
+    return weights
+
+
+@kernel
+def learn(
+    learner: Learner, contexts: Side, ads: Side, terms: Ints, context: Ints, ad: Ints, outcomes: Outcomes
+) -> Doubles:
+    """One pass over the pairs, in place. Returns the CTR predicted for each just before it was learned.
+
+    The gradient of a row is `(weight × p - clicks) / (1 + spread × p × (1 - p))`, that of an overdispersed
+    binomial. The bias takes Newton steps with a short memory, so that drift stays out of the weights.
+    """
+    level, l1, l2, per_rate = learner.level, learner.l1, learner.l2, np.float32(1) / learner.rate
+    cells, mask = learner.sums.reshape(-1).view(np.uint64), np.uint64(len(learner.sums) - 1)
+    room = _room(contexts, ads, terms)
+    keys, values, weights = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
+    # A pair's sums are copied out and back, which lets the arithmetic in between vectorize.
+    copies: NDArray[np.uint64] = np.empty(room, np.uint64)
+    sums = copies.view(np.float32)
+    predicted = np.empty(len(context))
+    for pair in range(len(context)):
+        text_from, end = _expand(contexts, ads, terms, context[pair], ad[pair], keys, values)
+        keys[end], values[end] = outcomes.position[pair], _POSITION_VALUE * (outcomes.position[pair] != 0)
+        for i in range(end + 1):
+            copies[i] = cells[np.uint64(keys[i]) & mask]
+        for i in range(end + 1):
+            weights[i] = _weight(sums[2 * i], sums[2 * i + 1], per_rate, l1, l2)
+        other = text = np.float32(0)
+        for i in range(text_from):
+            other += weights[i] * values[i]
+        for i in range(np.uint64(text_from), np.uint64(end)):
+            text += weights[i] * values[i]
+        logit = level[BIAS] + other + text + weights[end] * values[end]
+        p = predicted[pair] = 1 / (1 + np.exp(-min(max(logit, -30.0), 30.0)))
+
+        trust = 1 / (1 + outcomes.spread[pair] * p * (1 - p))
+        gradient = trust * (outcomes.weight[pair] * p - outcomes.clicks[pair])
+        curvature = trust * outcomes.weight[pair] * p * (1 - p)
+        level[INFORMATION] = min(level[INFORMATION], _MEMORY) + curvature
+        level[BIAS] -= min(max(gradient / level[INFORMATION], -1.0), 1.0)
+        level[CENTRE + OTHER] += (other - level[CENTRE + OTHER]) * curvature / level[INFORMATION]
+        level[CENTRE + TEXT] += (text - level[CENTRE + TEXT]) * curvature / level[INFORMATION]
+        for i in range(end + 1):
+            step, root = np.float32(gradient) * values[i], sums[2 * i + 1]
+            new_root = np.sqrt(root * root + step * step)
+            sums[2 * i] += step - (new_root - root) * per_rate * weights[i]
+            sums[2 * i + 1] = new_root
+        for i in range(end + 1):
+            cells[np.uint64(keys[i]) & mask] = copies[i]
+    return predicted
+
+
+@kernel
+def add_up(weights: Floats, contexts: Side, ads: Side, terms: Ints, context: Ints, ad: Ints) -> Floats:
+    """(pairs, parts): the sum of weight × value over the terms' features."""
+    room, mask = _room(contexts, ads, terms), np.uint64(len(weights) - 1)
+    keys, values = np.empty(room, np.int64), np.empty(room, np.float32)
+    parts = np.empty((len(context), 2), np.float32)
+    for pair in range(len(context)):
+        text_from, end = _expand(contexts, ads, terms, context[pair], ad[pair], keys, values)
+        for part in range(2):
+            total = np.float32(0)
+            for i in range(np.uint64(text_from if part else 0), np.uint64(end if part else text_from)):
+                total += weights[np.uint64(keys[i]) & mask] * values[i]
+            parts[pair, part] = total
+    return parts

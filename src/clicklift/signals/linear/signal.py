@@ -1,0 +1,176 @@
+"""The hashed logistic regression behind the signal Protocol."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from clicklift.arrays import Arrays, Floats, Ints
+from clicklift.data.fields import WEIGHT, Fields
+from clicklift.data.log import Log
+from clicklift.data.pairs import distinct
+from clicklift.settings import Settings
+from clicklift.signals._files import read_signal, write_signal
+from clicklift.signals.linear import ftrl
+from clicklift.signals.linear.features import Block, Features, key_of, salt_into
+from clicklift.signals.linear.ftrl import NO_BLOCK, Learner, Outcomes, Side
+from clicklift.signals.linear.settings import LinearSettings
+from clicklift.signals.protocol import Diagnostics
+
+LOG_LOSS = "log loss of each row before it was learned"
+
+_ROWS_AT_ONCE = 65_536
+_CURVE_POINTS = 40
+_NO_SIDE = Side(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 1), np.int64))
+
+
+class _Manifest(BaseModel):
+    format: Literal[1] = 1
+    settings: LinearSettings
+    fields: Fields
+    centres: tuple[float, float]
+    losses: list[tuple[int, float, float]]  # rows, loss and weight of each stretch of training
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A pair's logit, and the part of it that involves text, relative to the newest training rows.
+
+    The bias and the position are left out, and the mean of those rows is subtracted. So a column means the same
+    after a refit, whatever the base CTR has done. A loaded signal has no `learner`, and cannot be continued.
+    """
+
+    settings_type: ClassVar[type[Settings]] = LinearSettings
+    supervised: ClassVar[bool] = True
+    costly: ClassVar[bool] = False
+
+    manifest: _Manifest
+    features: Features
+    weights: Floats
+    learner: Learner | None = None
+    learned_until: datetime | None = None
+
+    @staticmethod
+    def applies(fields: Fields) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, log: Log, settings: LinearSettings, seed: int, earlier: Self | None = None) -> Self:
+        if earlier and earlier.learner and earlier.learned_until:
+            features = Features.fit(log, settings, seed, earlier.features)
+            learner, until, losses = earlier.learner, earlier.learned_until, [*earlier.manifest.losses]
+        else:
+            features = Features.fit(log, settings, seed, None)
+            learner, until, losses = start_learner(settings), None, []
+        for rows in _slices(log.window(until)):
+            *pairs, outcomes = prepare(features, rows)
+            if not losses:
+                clicks = outcomes.clicks.sum()
+                learner.level[ftrl.BIAS] = np.log((clicks + 0.5) / (outcomes.weight.sum() - clicks + 0.5))
+            ctr = ftrl.learn(learner, *pairs, outcomes)
+            loss = -outcomes.clicks * np.log(ctr) - (outcomes.weight - outcomes.clicks) * np.log1p(-ctr)
+            losses.append((rows.height, float(loss.sum()), float(outcomes.weight.sum())))
+            until = rows["timestamp"][-1] + timedelta(microseconds=1)
+        centres = tuple(learner.level[ftrl.CENTRE :])
+        manifest = _Manifest(settings=settings, fields=log.fields, centres=centres, losses=losses)
+        return cls(manifest, features, ftrl.weights_of(learner), learner, until)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        fields = self.features.fields
+        return ("linear.logit", "linear.text") if fields.context_text or fields.ad_text else ("linear.logit",)
+
+    def encode_contexts(self, contexts: pl.DataFrame) -> Arrays:
+        side, rows = self.features.side(contexts, self.features.context_blocks), np.arange(contexts.height)
+        terms = self.features.terms[self.features.terms[:, 1] == NO_BLOCK]
+        own = ftrl.add_up(self.weights, side, _NO_SIDE, terms, rows, rows) - np.float32(self.manifest.centres)
+        return {"own": own} | _crossed(side, self.features.context_blocks)
+
+    def encode_ads(self, ads: pl.DataFrame) -> Arrays:
+        side, rows = self.features.side(ads, self.features.ad_blocks), np.arange(ads.height)
+        terms = self.features.terms[self.features.terms[:, 0] == NO_BLOCK]
+        own = ftrl.add_up(self.weights, _NO_SIDE, side, terms, rows, rows)
+        return {"own": own} | _crossed(side, self.features.ad_blocks)
+
+    def score(self, contexts: Arrays, ads: Arrays, context: Ints, ad: Ints) -> Floats:
+        terms = self.features.terms[(self.features.terms[:, :2] != NO_BLOCK).all(axis=1)]
+        sides = (Side(arrays["keys"], arrays["values"], arrays["offsets"]) for arrays in (contexts, ads))
+        parts = ftrl.add_up(self.weights, *sides, terms, context, ad)
+        parts += contexts["own"][context] + ads["own"][ad]
+        text = parts[:, ftrl.TEXT]
+        return np.stack([parts[:, ftrl.OTHER] + text, text][: len(self.columns)])
+
+    def diagnose(self, holdout: Log) -> Diagnostics:
+        losses = np.array(self.manifest.losses).reshape(-1, 3)
+        stretches = np.add.reduceat(losses, np.arange(0, len(losses), 1 + len(losses) // _CURVE_POINTS))
+        rows, loss, weight = stretches.T
+        return Diagnostics(
+            curves={LOG_LOSS: list(zip(rows.cumsum() / rows.sum(), loss / weight, strict=True))}
+        )
+
+    def save(self, folder: Path) -> None:
+        slots = np.flatnonzero(self.weights).astype(np.int32)
+        arrays = {"slots": slots, "weights": self.weights[slots]} | self.features.to_arrays()
+        write_signal(folder, self.manifest, arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest, arrays = read_signal(folder, _Manifest)
+        weights = np.zeros(1 << manifest.settings.bits, np.float32)
+        weights[arrays["slots"]] = arrays["weights"]
+        return cls(manifest, Features.from_arrays(manifest.settings, manifest.fields, arrays), weights)
+
+
+def start_learner(settings: LinearSettings) -> Learner:
+    level = np.zeros(ftrl.CENTRE + 2)
+    level[ftrl.INFORMATION] = 1
+    sums = np.zeros((1 << settings.bits, 2), np.float32)
+    return Learner(
+        sums, level, np.float32(settings.learning_rate), np.float32(settings.l1), np.float32(settings.l2)
+    )
+
+
+def prepare(features: Features, rows: pl.DataFrame) -> tuple[Side, Side, Ints, Ints, Ints, Outcomes]:
+    """The rows as `ftrl.learn` takes them, after its learner."""
+    fields = features.fields
+    contexts, context = _side(features, rows, fields.context, features.context_blocks)
+    ads, ad = _side(features, rows, fields.ad, features.ad_blocks)
+    position = np.zeros((rows.height, 1), np.int64)
+    if "position" in fields.pair_numeric:
+        slots = rows["position"].cast(pl.Int64, strict=False).fill_null(-1).to_numpy(writable=True)
+        salt_into(position, 0, key_of("position"), slots)
+    clicks, weight, impressions = (
+        rows[name].cast(pl.Float64).to_numpy(writable=True) for name in ("clicks", WEIGHT, "impressions")
+    )
+    outcomes = Outcomes(clicks, weight, features.settings.dispersion * (impressions - 1), position.ravel())
+    return contexts, ads, features.terms, context, ad, outcomes
+
+
+def _side(
+    features: Features, rows: pl.DataFrame, names: tuple[str, ...], blocks: list[Block]
+) -> tuple[Side, Ints]:
+    if all(block.kind == "values" for block in blocks):  # hashing a value costs less than finding its repeats
+        return features.side(rows, blocks), np.arange(rows.height)
+    unique, places = distinct(rows.select(names))
+    return features.side(unique, blocks), places
+
+
+def _slices(log: Log) -> Iterator[pl.DataFrame]:
+    for rows in log.partitions(["timestamp", "clicks", "impressions", WEIGHT, *log.fields.all]):
+        yield from rows.iter_slices(_ROWS_AT_ONCE)
+
+
+def _crossed(side: Side, blocks: list[Block]) -> Arrays:
+    """The blocks that crosses read, which come first."""
+    count = sum(block.crossed for block in blocks)
+    end = side.offsets[count, 0]
+    return {
+        "keys": side.keys[:end].copy(),
+        "values": side.values[:end].copy(),
+        "offsets": side.offsets[:count],
+    }
