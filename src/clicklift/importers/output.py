@@ -4,13 +4,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import polars as pl
+import yaml
 
+from clicklift.data.settings import SideSettings
 from clicklift.errors import InputError
 
 LOG = "log"
+CONFIG = "clicklift.yaml"
 
 
 @dataclass
@@ -48,3 +52,36 @@ def new_log(out: Path, *beside: str) -> Iterator[Draft]:
         yield draft
         for name in names:
             (draft.folder / name).rename(out / name)
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What an importer wrote. `notes` are for the user, and head the config as comments."""
+
+    log: Path
+    config: Path
+    rows: int
+    clicks: int
+    notes: tuple[str, ...]
+
+
+def finish(
+    draft: Draft,
+    out: Path,
+    *,
+    context: SideSettings | None = None,
+    ad: SideSettings | None = None,
+    holdout_from: date | None = None,
+    notes: tuple[str, ...],
+) -> Imported:
+    """Adds the config, which declares those features, to a draft that is complete."""
+    if not draft.rows:
+        raise InputError("the data set has no rows; check that it was downloaded and unpacked whole")
+    sections = {
+        "context": context and context.model_dump(mode="json", exclude_defaults=True),
+        "ad": ad and ad.model_dump(mode="json", exclude_defaults=True),
+        "split": holdout_from and {"holdout_from": holdout_from},
+    }
+    config = yaml.safe_dump({name: keys for name, keys in sections.items() if keys}, default_flow_style=None)
+    (draft.folder / CONFIG).write_text("".join(f"# {note}\n" for note in notes) + config)
+    return Imported(Path(out) / LOG, Path(out) / CONFIG, draft.rows, draft.clicks, notes)
