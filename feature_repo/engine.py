@@ -1,6 +1,8 @@
 """A Feast compute engine that materializes a counter table into any online store."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +23,7 @@ from clicklift.counters.packing import online_entities, pack
 from clicklift.counters.table import CounterTable
 from clicklift.feature_repo.views import PACKED, TABLE, join_key
 
-_CHUNK = 20_000
+_CHUNK = 5_000
 
 
 def feast_keys(entity: Entity, keys: Iterable[int]) -> list[EntityKey]:
@@ -33,6 +35,18 @@ def feast_keys(entity: Entity, keys: Iterable[int]) -> list[EntityKey]:
     return messages
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Millions of short-lived messages hold no cycles, but would start a scan of the whole heap many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class CounterTableEngineConfig(FeastConfigBaseModel):
     type: Literal["clicklift.feature_repo.engine.CounterTableEngine"] = (
         "clicklift.feature_repo.engine.CounterTableEngine"
@@ -42,6 +56,7 @@ class CounterTableEngineConfig(FeastConfigBaseModel):
 class CounterTableEngine(LocalComputeEngine):
     """Streams the table in chunks. It has one row a key already, so nothing is loaded whole or grouped."""
 
+    @_without_garbage_collection()
     def _materialize_one(  # type: ignore[override]
         self, registry: BaseRegistry, task: MaterializationTask, **kwargs: Any
     ) -> MaterializationJob:

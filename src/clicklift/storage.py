@@ -15,8 +15,6 @@ from pydantic import BaseModel, ValidationError
 
 from clicklift.errors import ClickliftError
 
-DEFAULT_WORKSPACE = ".clicklift"
-
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
@@ -77,6 +75,11 @@ class Workspace:
         if self.exists(folder):
             with self.scratch() as scratch:
                 (self.root / folder).rename(scratch / "deleted")
+
+    def log_file(self, name: str) -> Path:
+        """A local file for what libraries print."""
+        (self.root / "logs").mkdir(parents=True, exist_ok=True)
+        return self.root / "logs" / f"{name}.log"
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from clicklift.pages import charts, render
 from clicklift.pages.svg import axis
+from markup import HOSTILE
 
-HOSTILE = '"><script>alert(1)</script>&amp;'
 
 
 def parse(chart):
@@ -26,7 +26,7 @@ def every_chart(name, value):
 
 @pytest.mark.parametrize("chart", every_chart(HOSTILE, 1), ids=["lines", "intervals", "bars", "histograms"])
 def test_names_stay_text(chart):
-    assert parse(chart).find(".//script") is None
+    assert parse(chart).find(".//img") is None
     assert HOSTILE in parse(chart).itertext()
 
 

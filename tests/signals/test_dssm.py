@@ -14,7 +14,7 @@ from clicklift.signals.dssm.clicks import Clicks, wrong_title_rate
 from clicklift.signals.dssm.network import DENSE_SHARE, EPSILON, Network
 from clicklift.signals.dssm.settings import STUDY, DssmSettings
 from clicklift.signals.dssm.signal import WRONG_TITLE, Dssm
-from clicklift.signals.dssm.tower import Tower
+from clicklift.signals.dssm.tower import Tower, token_counts
 from clicklift.signals.dssm.training import Trainer
 from logs import write_log
 
@@ -75,9 +75,13 @@ def saved_bytes(signal, folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
+def counts_of(texts, settings=SMALL):
+    return list(token_counts(pl.Series(texts), settings))
+
+
 def random_tower(settings):
     rng = np.random.default_rng(0)
-    tower = Tower.start(pl.concat([TEXTS, TEXTS[:3]]), settings, rng)
+    tower = Tower.start(counts_of([*TEXTS, *TEXTS[:3]]), settings, rng)
     for bias in tower.parameters[1::2]:
         bias += rng.normal(0, 0.1, bias.shape)
     return tower
@@ -103,7 +107,7 @@ def test_the_recipe_of_the_study_lowers_its_loss(synonyms):
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
 def test_the_sparse_update_equals_plain_autograd(optimizer):
     tower = random_tower(SMALL.model_copy(update={"optimizer": optimizer}))
-    inputs = tower.inputs(TEXTS)
+    inputs = tower.inputs(*counts_of(TEXTS))
     dense = np.zeros((len(TEXTS), len(tower.parameters[0])), np.float32)
     np.add.at(dense, (inputs.owners(), inputs.keys), inputs.values)
     plain = [torch.tensor(array, requires_grad=True) for array in tower.parameters]
@@ -131,7 +135,7 @@ def test_the_sparse_update_equals_plain_autograd(optimizer):
 @pytest.mark.parametrize("settings", [DssmSettings(), STUDY, SMALL, DssmSettings(layers=(7,))])
 def test_the_numba_encoder_equals_the_torch_tower(settings):
     tower = random_tower(settings)
-    expected = Network(tower, tower.inputs(TEXTS)).encode(np.arange(len(TEXTS)))
+    expected = Network(tower, tower.inputs(*counts_of(TEXTS))).encode(np.arange(len(TEXTS)))
     np.testing.assert_allclose(tower.encode(TEXTS), expected, atol=2e-6)
 
 
@@ -154,7 +158,8 @@ def test_a_repeat_of_the_clicked_title_is_no_negative(tmp_path, share):
     clicks = Clicks.read(
         log_of(tmp_path, [(i, QUERIES[i], "one", 1, 1) for i in range(9)]), ["title"], settings
     )
-    assert Trainer(random_tower(settings), clicks, np.random.default_rng(0)).learn(np.arange(9)) == 0
+    trainer = Trainer(random_tower(settings), clicks, counts_of(clicks.texts), np.random.default_rng(0))
+    assert trainer.learn(np.arange(9)) == 0
 
 
 def test_aggregated_rows_count_by_their_clicks(tmp_path):
@@ -205,9 +210,9 @@ def test_a_later_fit_starts_from_the_earlier_one(synonyms, fitted):
 
 def test_a_new_vocabulary_keeps_what_each_token_learned(fitted):
     texts = pl.Series([*QUERIES, *TITLES] * 2 + ["new words"] * 9)
-    tower = fitted.tower.continued(texts)
+    tower = fitted.tower.continued(counts_of(texts))
     assert len(tower.vocabulary) > len(fitted.tower.vocabulary)
-    old, new = (each.parameters[0][each.inputs(pl.Series(QUERIES)).keys] for each in (fitted.tower, tower))
+    old, new = (each.parameters[0][each.inputs(*counts_of(QUERIES)).keys] for each in (fitted.tower, tower))
     assert np.array_equal(old, new)
 
 

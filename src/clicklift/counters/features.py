@@ -1,15 +1,20 @@
 """From stored sums to features: the one computation that training, batch scoring and serving share."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from clicklift.arrays import Doubles, Floats, Ints, kernel
 from clicklift.counters.definition import Definition
+from clicklift.counters.settings import CounterSettings
 from clicklift.counters.steps import halvings
 
 UNSEEN = -1
+
+_COMMON_AGES = 2048
+_ROOT_HALF_BITS = 0x3F3504F3  # √½ as a float32
 
 
 class Found(NamedTuple):
@@ -29,13 +34,20 @@ def derive_features(definition: Definition, found: Iterable[Found], now: Ints) -
         impressions  log(1 + impressions) at the longest half-life
         trend        log(impressions at the shortest / at the longest), less the same of all traffic
     """
-    settings = definition.settings
-    features = np.zeros((len(definition.feature_names), len(now)), np.float32)
-    rates, traffic_trend = halvings(settings), np.zeros(len(now))
+    features = np.empty((len(definition.feature_names), len(now)), np.float32)
+    rates, decays = _decays(definition.settings)
+    prior, traffic_trend = definition.settings.prior_clicks, np.zeros(len(now))
     first = 0
     for counters in found:
-        first = _derive(*counters, now, rates, settings.prior_clicks, traffic_trend, features, first)
+        first = _derive(*counters, now, rates, decays, prior, traffic_trend, features, first)
     return features
+
+
+@cache
+def _decays(settings: CounterSettings) -> tuple[Doubles, Doubles]:
+    """The halvings in a step, and what is left of a sum at each of the common ages."""
+    rates = halvings(settings)
+    return rates, np.array([[2.0 ** (-age * rate) for rate in rates.tolist()] for age in range(_COMMON_AGES)])
 
 
 @kernel
@@ -45,6 +57,7 @@ def _derive(
     rows: Ints,
     now: Ints,
     rates: Doubles,
+    decays: Doubles,
     prior: float,
     traffic_trend: Doubles,
     out: Floats,
@@ -53,34 +66,48 @@ def _derive(
     """Fills `out` from row `first` and returns the next free row. Row 0 starts all traffic's features."""
     spans = len(rates)
     end = first + (2 * spans if first == 0 else spans + 2)
-    decay, decayed_age, trend = np.empty(spans), -1, 0.0
+    # The trend decays as a logarithm, since idle weeks take the shortest sum below the smallest float.
+    fading, trend_shift = (rates[0] - rates[spans - 1]) * np.log(2.0), np.zeros(len(rows))
     for i in range(len(rows)):
         row = rows[i]
         if row == UNSEEN or sums[row, spans] <= 0:
-            continue
-        if i > 0 and row == rows[i - 1] and now[i] == now[i - 1]:
             for feature in range(first, end):
-                out[feature, i] = out[feature, i - 1]
-        else:
-            age = max(now[i] - steps[row], 0)
-            if age != decayed_age:
-                decayed_age = age
-                for span in range(spans):
-                    decay[span] = np.exp2(-age * rates[span])
-            # Decayed as a logarithm, since weeks of idleness take the shortest sum below the smallest float.
-            shortest, longest = np.float64(sums[row, spans]), np.float64(sums[row, 2 * spans - 1])
-            trend = np.log(shortest / longest) - age * (rates[0] - rates[spans - 1]) * np.log(2.0)
-            for span in range(spans):
-                clicks = sums[row, span] * decay[span]
-                if first == 0:
-                    out[span, i] = clicks
-                    out[spans + span, i] = sums[row, spans + span] * decay[span]
-                else:
-                    expected = sums[row, 2 * spans + span] * decay[span]
-                    out[first + span, i] = np.log((clicks + prior) / (expected + prior))
-            if first > 0:
-                out[end - 2, i] = np.log(1.0 + longest * decay[spans - 1])
-                out[end - 1, i] = trend - traffic_trend[i]
+                out[feature, i] = 0.0 if first == 0 else 1.0
+            continue
+        age, decay = max(now[i] - steps[row], 0), 1.0
+        for span in range(spans):
+            decay = decays[age, span] if age < len(decays) else np.exp2(-age * rates[span])
+            clicks = sums[row, span] * decay
+            if first == 0:
+                out[span, i], out[spans + span, i] = clicks, sums[row, spans + span] * decay
+            else:
+                out[first + span, i] = (clicks + prior) / (sums[row, 2 * spans + span] * decay + prior)
+        shortest, longest = sums[row, spans], sums[row, 2 * spans - 1]
         if first == 0:
-            traffic_trend[i] = trend
+            traffic_trend[i] = _log(shortest / longest) - age * fading
+        else:
+            out[end - 2, i], out[end - 1, i] = 1.0 + longest * decay, shortest / longest
+            trend_shift[i] = age * fading + traffic_trend[i]
+    if first > 0:
+        for feature in range(first, end):
+            values = out[feature]
+            for i in range(len(values)):
+                values[i] = _log(values[i])
+        for i in range(len(rows)):
+            out[end - 1, i] -= trend_shift[i]
     return end
+
+
+@kernel
+def _log(value: np.float32) -> np.float32:
+    """ln of a positive number, by ln m = 2 artanh((m - 1) / (m + 1)) on a mantissa m within √2 of 1.
+
+    Unlike the C library's, it is vectorized and gives the same bits on every machine.
+    """
+    bits = np.float32(value).view(np.int32)
+    exponent = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    s = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    t = s * s
+    series = np.float32(2 / 3) + t * (np.float32(2 / 5) + t * (np.float32(2 / 7) + t * np.float32(2 / 9)))
+    return np.float32(np.float32(exponent) * np.float32(np.log(2.0)) + s * (np.float32(2) + t * series))

@@ -1,5 +1,6 @@
 """The int64 keys under which counters are stored. Tables hold them, so they must never change."""
 
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,8 +30,9 @@ def column_keys(values: pl.Series) -> Ints:
         numbers = values.cast(pl.Float64).to_numpy() + 0.0  # makes -0.0 into 0.0
         return np.where(np.isnan(numbers), MISSING, ~numbers.view(np.int64))
     if values.name == "query":
-        text = values.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
-        values = text.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+        # Plain Python: polars' string operations take 0.4 ms for the single query of a request.
+        texts = (unicodedata.normalize("NFKC", text or "").lower() for text in values.to_list())
+        values = pl.Series([" ".join(text.split()) for text in texts], dtype=pl.String)
     return hash_strings(values)
 
 

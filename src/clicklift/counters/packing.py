@@ -45,9 +45,8 @@ def unpack(definition: Definition, entity: Entity, values: Sequence[bytes]) -> d
 
 
 def _layout(definition: Definition) -> np.dtype[np.void]:
-    return np.dtype(
-        [("key", "<i8"), ("step", "<i8"), ("sums", "<f4", (3 * len(definition.settings.half_lives),))]
-    )
+    sums = 3 * len(definition.settings.half_lives)
+    return np.dtype([("key", "<i8"), ("step", "<i8"), ("sums", "<f4", (sums,))])
 
 
 def _to_bytes(counters: SortedCounters, part: slice, layout: np.dtype[np.void]) -> bytes:

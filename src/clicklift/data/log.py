@@ -96,6 +96,15 @@ class Log:
             if rows.height:
                 yield rows
 
+    def first_time(self) -> datetime:
+        """The time of the oldest row, of which there has to be one."""
+        return next(self.partitions(["timestamp"]))["timestamp"][0]
+
+    def last_time(self) -> datetime:
+        """The time of the newest row."""
+        times = (scan.select(pl.col("timestamp").max()).collect().item() for scan in [*self.scans()][::-1])
+        return next(filter(None, times))
+
     @cached_property
     def totals(self) -> Totals:
         parts = [

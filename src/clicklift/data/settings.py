@@ -2,12 +2,13 @@
 
 import codecs
 from collections import Counter
+from datetime import timedelta
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from clicklift.settings import Settings, suggest
+from clicklift.settings import Duration, Settings, suggest
 
 REQUIRED_COLUMNS = ("timestamp", "ad_id", "clicks")
 ID_COLUMNS = ("hit_id", "ad_id", "campaign_id", "advertiser_id", "user_id")
@@ -44,12 +45,12 @@ class ReadSettings(Settings):
     quotes: bool = True
     """False where a double quote is a character like any other."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark of numbers written as text. By default a point, and a comma is refused."""
+    """The decimal mark of numbers written as text. By default, the one that the values leave no doubt of."""
     encoding: str = "utf-8"
     header: tuple[str, ...] | None = None
     """The names of the columns of a file that has no header."""
     skip_rows: Annotated[int, Field(ge=0)] | None = None
-    """The lines above the header. By default, those before the first that names a known column."""
+    """The lines above the header. By default, those before the one that names most known columns."""
     time_format: str | None = None
     """A strftime pattern, or `epoch_s`, `epoch_ms`, `epoch_us` or `epoch_ns`."""
     time_zone: str = "UTC"
@@ -80,13 +81,15 @@ class ValidationSettings(Settings):
     max_bad_share: float = Field(default=0.01, ge=0, le=1)
     """The share of rows that may be bad before the run stops. Repeats and robots do not count."""
     drop_hits_without_clicks: bool = False
+    hit_span: Duration = timedelta(hours=1)
+    """A `hit_id` that comes again this long after the hit's first row begins another hit."""
     partition_rows: int = Field(default=2_000_000, ge=1)
 
 
 class LogSettings(Settings):
     """The part of the config that turns source files into validated rows."""
 
-    columns: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)] | None] = {}
+    columns: dict[str, str | Annotated[tuple[str, ...], Field(min_length=1)] | None] = Field({})
     """Ours: theirs. Several of theirs are joined into one id or text; null ignores a column of our name."""
     context: SideSettings = SideSettings()
     ad: SideSettings = SideSettings()

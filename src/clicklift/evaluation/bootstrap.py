@@ -67,11 +67,11 @@ class Bootstrap:
 
     def sum(self, values: NDArray[Any]) -> Doubles:
         """The sum of one value a row: first on the rows as they are, then on each resample."""
-        return self.draws @ np.bincount(self.bucket, values, self.draws.shape[1])
+        return self._resampled(np.bincount(self.bucket, values, self.draws.shape[1]))
 
     def sum_by(self, group: Ints, groups: int, values: NDArray[Any]) -> Doubles:
         """`sum` for each group of rows, as (groups, 1 + resamples)."""
-        return self.in_buckets(group, groups, values) @ self.draws.T
+        return self._resampled(self.in_buckets(group, groups, values))
 
     def in_buckets(self, group: Ints, groups: int, values: NDArray[Any]) -> Doubles:
         """The sums that are resampled, as (groups, buckets)."""
@@ -86,6 +86,10 @@ class Bootstrap:
             return None
         low, high = np.quantile(resampled, [self.tail, 1 - self.tail])
         return Estimate(value=statistic[0], low=low, high=high, error=resampled.std())
+
+    def _resampled(self, sums: NDArray[Any]) -> Doubles:
+        # Not `@`: on products this small BLAS's threads cost more than they save, most of all on busy cores.
+        return np.einsum("...b,rb->...r", sums, self.draws)
 
 
 def effective_count(sizes: NDArray[Any]) -> float:

@@ -54,9 +54,8 @@ def check_calibration(
         period=f"{len(rows):,} rows"
         + (f" from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC" if start else ""),
     )
-    columns = DataDefinition(
-        numerical_columns=list(LABELLED), unknown_columns=list(frame.columns[len(LABELLED) :])
-    )
+    # Evidently would compute statistics, which no metric here reads, for columns of any other kind.
+    columns = DataDefinition(unknown_columns=list(frame.columns))
     snapshot = Report([preset]).run(Dataset.from_pandas(frame, columns), timestamp=end)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(to_html(snapshot), encoding="utf-8")

@@ -9,7 +9,7 @@ from evidently.legacy.model.widget import BaseWidgetInfo
 from evidently.legacy.renderers.html_widgets import CounterData, WidgetSize, counter, plotly_data, table_data
 
 from clicklift.monitoring.metrics import CalibrationErrorValue
-from clicklift.monitoring.results import SliceResult, conclude, slice_name
+from clicklift.monitoring.results import SliceResult, conclude, slice_name, worst_first
 from clicklift.pages import number
 
 _HEADLINES = {
@@ -20,9 +20,12 @@ _HEADLINES = {
 _BLUE, _RED, _GREY = "#3b7be8", "#e0403f", "#8a94a6"
 _COLOURS = {"ok": _BLUE, "alert": _RED, "not_enough_data": _GREY}
 _MOST_PLOTTED = 16
-_HEAD = """<head>
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:; font-src data:">
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data: blob:; font-src data:"
+)
+_HEAD = f"""<head>
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <title>Calibration &middot; clicklift</title>
 <link rel="icon" href="data:,">"""
 
@@ -39,13 +42,13 @@ def widgets(
     overall: SliceResult, slices: list[SliceResult], curve: CalibrationErrorValue, period: str
 ) -> list[BaseWidgetInfo]:
     status, _ = conclude(overall, slices)
-    parts = [overall, *sorted(slices, key=lambda part: part.status != "alert")]
+    parts = [overall, *worst_first(slices)]
     figures = {
-        f"calibration (baseline {overall.baseline:.2f})": number(
-            overall.calibration and overall.calibration.value, ".3f"
+        "calibration": number(
+            overall.calibration.value if overall.calibration else None, ".3f"
         ),
+        "baseline": number(overall.baseline, ".3f"),
         "clicks": number(overall.clicks),
-        "expected clicks": number(overall.expected_clicks),
         "calibration error": number(overall.calibration_error, ".3%"),
         "llp": number(overall.llp, ".3f"),
         "slices in alert": f"{sum(part.status == 'alert' for part in slices)} of {len(slices)}",
@@ -78,7 +81,7 @@ def _by_slice(parts: list[SliceResult]) -> BaseWidgetInfo:
     # Plotly reads tags in labels.
     names = [html.escape(slice_name(part.column, part.value)[:40], quote=False) for part in shown]
     return _plot(
-        "Calibration by slice, alerts first",
+        "Calibration by slice, worst first",
         [{**trace, "y": rows, "mode": "markers"} for trace in (usual, now)],
         {"title": {"text": "expected over observed clicks"}},
         {"tickvals": rows, "ticktext": names, "autorange": "reversed", "automargin": True, "zeroline": False},
@@ -105,7 +108,7 @@ def _reliability(curve: CalibrationErrorValue) -> BaseWidgetInfo:
 
 
 def _plot(title: str, traces: Any, x: dict[str, Any], y: dict[str, Any]) -> BaseWidgetInfo:
-    layout = {"xaxis": x, "yaxis": y, "legend": {"orientation": "h", "y": 1.1}, "margin": {"t": 30, "r": 20}}
+    layout = {"xaxis": x, "yaxis": y, "legend": {"orientation": "h", "y": -0.2}, "margin": {"t": 30, "r": 20}}
     return plotly_data(title=title, data=traces, layout=layout, size=WidgetSize.HALF)
 
 

@@ -13,6 +13,11 @@ from clicklift.errors import InputError
 from clicklift.storage import Records, Workspace
 
 
+# What a version's evaluation folder holds.
+REPORT, EVALUATION, PREDICTIONS = "report.html", "evaluation.json", "predictions.parquet"
+OUTCOME = "outcome.json"
+
+
 class Version(BaseModel):
     """A registered candidate. Paths are relative to the workspace."""
 
@@ -22,6 +27,7 @@ class Version(BaseModel):
     created: datetime
     log: str
     fingerprint: str
+    rows: str
     bundle: str
     counters: str
     evaluation: str
@@ -32,6 +38,17 @@ class Version(BaseModel):
     delta_llp: float | None
     text_lift: float | None
     detectable_gain: float | None
+    base_ctr: float | None
+
+
+class Outcome(BaseModel):
+    """How a training run ended."""
+
+    format: Literal[1] = 1
+    version: Version
+    promoted: bool
+    reasons: list[str]
+    champion: int | None
 
 
 class Change(BaseModel):

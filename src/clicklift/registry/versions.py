@@ -7,7 +7,6 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
 
 from clicklift.errors import InputError
 from clicklift.registry.champion import Version, changes
@@ -56,14 +55,6 @@ class Registry:
         found = self._client.search_model_versions(f"name = '{MODEL}'")
         return sorted(map(_version_of, found), key=lambda version: version.number)
 
-    def get(self, number: int) -> Version:
-        try:
-            return _version_of(self._client.get_model_version(MODEL, str(number)))
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            raise InputError(f"There is no version {number}. `clicklift models list` shows them.") from error
-
     def follow_champion(self) -> None:
         """Points the alias at the newest record, again if another was added meanwhile."""
         followed = 0
@@ -72,8 +63,16 @@ class Registry:
             followed = latest[0]
 
 
-def has_registry(workspace: Workspace) -> bool:
-    return workspace.exists(_DATABASE)
+def all_versions(workspace: Workspace) -> list[Version]:
+    """Oldest first. Asking does not create a registry."""
+    return Registry(workspace).versions() if workspace.exists(_DATABASE) else []
+
+
+def find_version(workspace: Workspace, number: int) -> Version:
+    for version in all_versions(workspace):
+        if version.number == number:
+            return version
+    raise InputError(f"{workspace} has no version {number}. `clicklift models list` shows those it has.")
 
 
 def _version_of(found: ModelVersion) -> Version:

@@ -1,4 +1,4 @@
-"""Dense vectors of texts. Sums run in a fixed order, unlike BLAS's, so a result never depends on its batch."""
+"""Dense vectors of texts. Sums run in a fixed order, unlike BLAS's, so no result depends on its batch."""
 
 import numpy as np
 

@@ -146,7 +146,7 @@ def _digamma(x: float) -> float:
 
 @kernel
 def _infer(rows: Ints, counts: Floats, offsets: Ints, topics: Floats, variational: bool) -> Floats:
-    """PLSA's folding-in by EM, or LDA's variational updates, with a prior of one word spread over the topics."""
+    """PLSA's folding-in by EM, or LDA's variational updates, with a prior worth one word in all."""
     size = topics.shape[1]
     shares = np.zeros((len(offsets) - 1, size), np.float32)
     assigned, weights = np.empty(size), np.empty(size)

@@ -1,6 +1,6 @@
 """Sparse vectors of texts, and their dot products."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -70,7 +70,11 @@ def batches(texts: pl.Series, size: int = _TEXTS_AT_ONCE) -> Iterator[pl.Series]
 
 def vectorize(texts: pl.Series, vectors_of: Callable[[pl.Series], Sparse]) -> Sparse:
     """`vectors_of(texts)`, computed in batches."""
-    parts = [vectors_of(batch) for batch in batches(texts)]
+    return concatenate([vectors_of(batch) for batch in batches(texts)])
+
+
+def concatenate(parts: Sequence[Sparse]) -> Sparse:
+    """The vectors of one or more batches, end to end."""
     if len(parts) == 1:
         return parts[0]
     keys, values, offsets = zip(*parts, strict=True)

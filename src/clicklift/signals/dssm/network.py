@@ -12,8 +12,10 @@ from clicklift.arrays import Floats, Ints
 from clicklift.signals.dssm.tower import Tower
 from clicklift.text.sparse import Sparse
 
-EPSILON = 1e-12
-DENSE_SHARE = 0.02
+EPSILON = 1e-8
+"""Under Adagrad's root. It holds back a rare token's first steps, which would otherwise be full ones."""
+
+DENSE_SHARE = 0.005
 """Adagrad moves a row by about the rate, and the later layers' weights are far smaller than the first's."""
 
 

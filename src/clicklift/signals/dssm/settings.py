@@ -13,11 +13,10 @@ class DssmSettings(Settings):
     weighting: Literal["tfidf", "counts"] = "tfidf"
     layers: tuple[PositiveInt, ...] = Field((300, 300, 128), min_length=1)
     start: Literal["projection", "glorot"] = "projection"  # a projection starts at the inputs' own cosine
-    gamma: float = Field(10, gt=0)  # the factor on the cosine in the softmax
+    gamma: float = Field(7, gt=0)  # the factor on the cosine in the softmax
 
     negatives: Literal["random", "same_hit"] = "random"
     share_negatives: bool = True  # random ones only: every title in a batch is a negative for all its clicks
-    correct_popularity: bool = True  # of shared negatives; without it a title gains little by being popular
     negatives_per_click: PositiveInt = 4  # where they are not shared
 
     optimizer: Literal["adagrad", "sgd"] = "adagrad"
@@ -26,7 +25,7 @@ class DssmSettings(Settings):
     patience: PositiveInt = 2  # checks on the newest clicks without a gain before training stops
 
     max_passes: PositiveInt = 8
-    max_examples: PositiveInt = 1_000_000  # passes × clicks; one whole pass is always allowed
+    max_examples: PositiveInt = 500_000  # passes × clicks; one whole pass is always allowed
     max_clicks: PositiveInt = 2_000_000  # the newest clicked rows are read
     max_text_bytes: PositiveInt = 100_000_000  # of those rows; memory is about 20 times this
     max_vocabulary: PositiveInt = 50_000

@@ -16,7 +16,7 @@ from clicklift.errors import InputError
 from clicklift.settings import Settings, suggest
 from clicklift.signals.dssm.clicks import Clicks, wrong_title_rate
 from clicklift.signals.dssm.settings import DssmSettings
-from clicklift.signals.dssm.tower import Tower, cosines
+from clicklift.signals.dssm.tower import Tower, cosines, token_counts
 from clicklift.signals.protocol import Diagnostics
 from clicklift.storage import parse_stored
 from clicklift.text.tokens import join_texts
@@ -59,17 +59,20 @@ class Dssm:
     def fit(cls, log: Log, settings: DssmSettings, seed: int, earlier: Self | None = None) -> Self:
         ad_texts = _ad_texts(log.fields, settings)
         clicks = Clicks.read(log, ad_texts, settings)
+        counts = list(token_counts(clicks.texts, settings))
         rng = np.random.default_rng([seed, len(clicks)])
         if earlier and earlier.manifest.last_hit >= 0:
-            manifest, tower = earlier.manifest, earlier.tower.continued(clicks.texts)
+            manifest, tower = earlier.manifest, earlier.tower.continued(counts)
         else:
             manifest = _Manifest(settings=settings, context_texts=log.fields.context_text, ad_texts=ad_texts)
-            tower = Tower.start(clicks.texts, settings, rng)
+            tower = Tower.start(counts, settings, rng)
         first_new = int(clicks.hit.searchsorted(manifest.last_hit, "right"))
         if len(clicks) - first_new >= _MIN_CLICKS:
-            from clicklift.signals.dssm.training import train
+            from clicklift.signals.dssm.training import Trainer, train
 
-            training = train(tower, clicks, first_new, rng)
+            trainer = Trainer(tower, clicks, counts, rng)
+            del counts
+            training = train(trainer, first_new)
             manifest = manifest.model_copy(update={"last_hit": int(clicks.hit[-1]), "training": training})
         return cls(manifest, tower)
 

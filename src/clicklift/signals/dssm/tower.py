@@ -1,5 +1,6 @@
 """The network that turns a text into a unit vector, as plain arrays. Contexts and ads share it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -33,9 +34,9 @@ class Tower:
     squares: list[Floats]
 
     @classmethod
-    def start(cls, texts: pl.Series, settings: DssmSettings, rng: np.random.Generator) -> Self:
-        """An untrained tower with the vocabulary of these texts."""
-        vocabulary = _vocabulary(texts, settings)
+    def start(cls, counts: list[Sparse], settings: DssmSettings, rng: np.random.Generator) -> Self:
+        """An untrained tower with the vocabulary of these `token_counts`."""
+        vocabulary = _vocabulary(counts, settings)
         parameters = []
         for layer, shape in enumerate(pairwise([SPARE_ROWS + len(vocabulary), *settings.layers])):
             weights = rng.random(shape, np.float32)
@@ -48,18 +49,17 @@ class Tower:
             parameters += [weights, np.zeros((1, shape[1]), np.float32)]
         return cls(settings, vocabulary, parameters, [np.zeros(len(p), np.float32) for p in parameters])
 
-    def continued(self, texts: pl.Series) -> Self:
-        """A copy with the vocabulary of these texts. A token that is new starts from its spare row."""
-        vocabulary = _vocabulary(texts, self.settings)
+    def continued(self, counts: list[Sparse]) -> Self:
+        """A copy with the vocabulary of these `token_counts`. A new token starts from its spare row."""
+        vocabulary = _vocabulary(counts, self.settings)
         rows = np.concatenate([np.arange(SPARE_ROWS), self._rows(vocabulary.keys)])
         parameters, squares = (
             [first[rows], *map(np.copy, rest)] for first, *rest in (self.parameters, self.squares)
         )
         return type(self)(self.settings, vocabulary, parameters, squares)
 
-    def inputs(self, texts: pl.Series) -> Sparse:
-        """The texts as vectors whose keys are rows of the first layer. A spare row can be there twice."""
-        vectors = _counts(texts, self.settings.words)
+    def inputs(self, vectors: Sparse) -> Sparse:
+        """`token_counts` weighted, with rows of the first layer for keys. A spare row can be there twice."""
         if self.settings.weighting == "tfidf":
             vectors = self.vocabulary.tfidf(vectors)
         return vectors._replace(keys=self._rows(vectors.keys))
@@ -67,19 +67,19 @@ class Tower:
     def encode(self, texts: pl.Series) -> Floats:
         """A unit vector for each text, the same to the bit in any batch; zeros for a text with no tokens."""
         vectors, done = np.empty((len(texts), self.settings.layers[-1]), np.float32), 0
-        for batch in batches(texts, 512):
-            inputs = self.inputs(batch)
-            rows = -(-len(batch) // _TILE) * _TILE
+        for inputs in map(self.inputs, token_counts(texts, self.settings, 512)):
+            size = len(inputs.offsets) - 1
+            rows = -(-size // _TILE) * _TILE
             hidden = self.parameters[1].repeat(rows, axis=0)
             _add_rows(*inputs, self.parameters[0], hidden)
             for weights, bias in zip(self.parameters[2::2], self.parameters[3::2], strict=True):
                 below, hidden = np.tanh(hidden, out=hidden), bias.repeat(rows, axis=0)
                 _add_product(below, weights, hidden)
-            hidden = np.tanh(hidden[: len(batch)])
+            hidden = np.tanh(hidden[:size])
             lengths = np.sqrt((hidden * hidden).sum(axis=1))
             scales = (inputs.offsets[1:] > inputs.offsets[:-1]) / np.maximum(lengths, np.float32(1e-12))
-            vectors[done : done + len(batch)] = hidden * scales[:, None]
-            done += len(batch)
+            vectors[done : done + size] = hidden * scales[:, None]
+            done += size
         return vectors
 
     def to_arrays(self) -> Arrays:
@@ -99,8 +99,12 @@ class Tower:
         return np.where(rows < 0, keys & (SPARE_ROWS - 1), rows + SPARE_ROWS)
 
 
-def _vocabulary(texts: pl.Series, settings: DssmSettings) -> Vocabulary:
-    counts = (_counts(batch, settings.words) for batch in batches(texts))
+def token_counts(texts: pl.Series, settings: DssmSettings, batch_size: int = 8192) -> Iterator[Sparse]:
+    """How often each text has each trigram and word, a batch of texts at a time."""
+    return (_counts(batch, settings.words) for batch in batches(texts, batch_size))
+
+
+def _vocabulary(counts: list[Sparse], settings: DssmSettings) -> Vocabulary:
     return Vocabulary.fit(counts, settings.max_vocabulary, min_documents=2)
 
 

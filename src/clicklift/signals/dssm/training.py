@@ -3,7 +3,6 @@
 from math import ceil
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,54 +11,50 @@ from clicklift.signals.dssm.clicks import Clicks, wrong_title_rate
 from clicklift.signals.dssm.network import Network
 from clicklift.signals.dssm.tower import Tower
 from clicklift.signals.protocol import Diagnostics
-from clicklift.text.sparse import vectorize
+from clicklift.text.sparse import Sparse, concatenate
 
 _VALIDATION_SHARE = 0.15
 _MAX_VALIDATION_CLICKS = 3000
+_MIN_GAIN = 0.01
 _CLICKS_BETWEEN_CHECKS = 100_000
 
 
 class Trainer:
     """Lowers the softmax loss of each clicked title among its negatives, on `gamma` × cosine."""
 
-    def __init__(self, tower: Tower, clicks: Clicks, rng: np.random.Generator) -> None:
-        self.network = Network(tower, vectorize(clicks.texts, tower.inputs))
-        self._settings, self._clicks, self._rng = tower.settings, clicks, rng
+    def __init__(self, tower: Tower, clicks: Clicks, counts: list[Sparse], rng: np.random.Generator) -> None:
+        self.network = Network(tower, concatenate([tower.inputs(batch) for batch in counts]))
+        self.settings, self.clicks, self.rng = tower.settings, clicks, rng
         self._weights = (clicks.weight / clicks.weight.mean()).astype(np.float32)
-        self._title_shares = np.bincount(clicks.title, minlength=len(clicks.texts)) / len(clicks)
-        self._pool_shares = np.bincount(clicks.pool, minlength=len(clicks.texts)) / len(clicks.pool)
 
     def learn(self, rows: Ints) -> float:
         """Takes a step on each batch of these clicks, and returns their mean loss."""
-        shared = self._settings.negatives == "random" and self._settings.share_negatives
+        shared = self.settings.negatives == "random" and self.settings.share_negatives
         step = self._shared_step if shared else self._separate_step
-        return float(np.mean([step(batch) for batch in _split(rows, self._settings.batch_size)]))
+        return float(np.mean([step(batch) for batch in _split(rows, self.settings.batch_size)]))
 
     def _shared_step(self, rows: Ints) -> float:
         """The negatives are the batch's distinct titles, with random ones so that unclicked ads take part.
 
-        A popular title is in most batches. Taking the log of that chance off its logit (Yi et al., RecSys
-        2019) makes the loss that of a softmax over all titles.
+        A popular title is a negative more often, so it gains little by its popularity. That is left
+        uncorrected: counters know popularity, and on a news log the correction lowered the in-hit AUC.
         """
-        clicks, tensor = self._clicks, self.network.tensor
-        extra = self._rng.choice(clicks.pool, ceil(len(rows) / 4))
+        clicks, tensor = self.clicks, self.network.tensor
+        extra = self.rng.choice(clicks.pool, ceil(len(rows) / 4))
         contexts, context = np.unique(clicks.context[rows], return_inverse=True)
         titles, title = np.unique(np.concatenate([clicks.title[rows], extra]), return_inverse=True)
-        absent = (1 - self._title_shares[titles]) ** len(rows) * (1 - self._pool_shares[titles]) ** len(extra)
-        correction = -np.log1p(-absent).astype(np.float32) * self._settings.correct_popularity
 
         def loss_of(vectors: Tensor) -> Tensor:
             left, right = vectors.split([len(contexts), len(titles)])
-            left = left.index_select(0, tensor(context))
-            logits = torch.addmm(tensor(correction), left, right.T, alpha=self._settings.gamma)
+            logits = (self.settings.gamma * left.index_select(0, tensor(context))) @ right.T
             return self._loss(logits, title[: len(rows)], rows)
 
         return self.network.step(np.concatenate([contexts, titles]), loss_of)
 
     def _separate_step(self, rows: Ints) -> float:
         """Each click has negatives of its own; one that repeats the clicked title is masked."""
-        clicks, tensor = self._clicks, self.network.tensor
-        negatives = clicks.negatives(rows, self._settings.negatives_per_click, self._rng)
+        clicks, tensor = self.clicks, self.network.tensor
+        negatives = clicks.negatives(rows, self.settings.negatives_per_click, self.rng)
         table = np.column_stack([clicks.context[rows], clicks.title[rows], negatives])
         texts, places = np.unique(table, return_inverse=True)
         mask = np.where(table[:, 1:] == table[:, 1:2], -np.inf, 0).astype(np.float32)
@@ -67,7 +62,7 @@ class Trainer:
 
         def loss_of(vectors: Tensor) -> Tensor:
             picked = vectors.index_select(0, tensor(places.ravel())).view(*table.shape, -1)
-            logits = self._settings.gamma * (picked[:, :1] * picked[:, 1:]).sum(dim=2) + tensor(mask)
+            logits = self.settings.gamma * (picked[:, :1] * picked[:, 1:]).sum(dim=2) + tensor(mask)
             return self._loss(logits, np.zeros(len(rows), np.int64), rows)
 
         return self.network.step(texts, loss_of)
@@ -77,14 +72,13 @@ class Trainer:
         return (losses * self.network.tensor(self._weights[rows])).mean()
 
 
-def train(tower: Tower, clicks: Clicks, first_new: int, rng: np.random.Generator) -> Diagnostics:
+def train(trainer: Trainer, first_new: int) -> Diagnostics:
     """Trains the tower in place on the clicks from `first_new` on, and returns the curves.
 
     A pass mixes in as many of the older clicks, which the tower has learned before, so that it keeps them.
     The newest clicks choose the best state. Being the most like tomorrow's, they are then learned once too.
     """
-    settings, trainer = tower.settings, Trainer(tower, clicks, rng)
-    network = trainer.network
+    settings, clicks, network, rng = trainer.settings, trainer.clicks, trainer.network, trainer.rng
     end = _validation_start(clicks, first_new)
     validation = np.arange(end, len(clicks))
 
@@ -103,7 +97,7 @@ def train(tower: Tower, clicks: Clicks, first_new: int, rng: np.random.Generator
     for done, rows in stretches:
         losses.append((done, trainer.learn(rows)))
         errors.append((done, wrong_title_rate(clicks, validation, network.encode)))
-        if errors[-1][1] <= errors[best][1]:
+        if errors[-1][1] < errors[best][1] * (1 - _MIN_GAIN):
             best = len(losses)
             network.keep()
         elif len(losses) - best >= settings.patience:

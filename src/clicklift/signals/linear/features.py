@@ -19,7 +19,7 @@ from clicklift.settings import suggest
 from clicklift.signals._ads import newest_ads
 from clicklift.signals._dense import unit
 from clicklift.signals._topic_model import TopicModel
-from clicklift.signals.linear.ftrl import NO_BLOCK, OTHER, TEXT, Side
+from clicklift.signals.linear.ftrl import AD_TEXT, CONTEXT_TEXT, CROSSED_TEXT, NO_BLOCK, OTHER, Side
 from clicklift.signals.linear.settings import LinearSettings
 from clicklift.text.sparse import Sparse, batches, count, vectorize
 from clicklift.text.tokens import join_texts, words
@@ -35,7 +35,10 @@ class Block(NamedTuple):
 
     kind: Literal["values", "words", "topics"]
     names: tuple[str, ...]
-    crossed: bool
+    limit: int | None = None  # on its entries, of which the largest are kept
+
+
+_Term = tuple[Block | None, Block | None]
 
 
 @dataclass(frozen=True)
@@ -70,44 +73,38 @@ class Features:
 
     @cached_property
     def context_blocks(self) -> list[Block]:
-        return self._blocks(
-            self.fields.context, self.fields.context_text, [name for name, _ in self._crosses]
-        )
+        """Those that crosses read come first, since scoring keeps only those."""
+        return list(dict.fromkeys(left for left, _ in self._terms if left))
 
     @cached_property
     def ad_blocks(self) -> list[Block]:
-        return self._blocks(self.fields.ad, self.fields.ad_text, [name for _, name in self._crosses])
+        return list(dict.fromkeys(right for _, right in self._terms if right))
 
     @cached_property
     def terms(self) -> Ints:
-        """Rows of context block, ad block, salt and part: each uncrossed block alone, and each cross."""
-        contexts, ads = self.context_blocks, self.ad_blocks
-        context_places, ad_places = (
-            {name: i for i, name in enumerate(dict.fromkeys(names))}
-            for names in ([name for name, _ in self._crosses], [name for _, name in self._crosses])
-        )
-        pairs = [(i, NO_BLOCK) for i, block in enumerate(contexts) if not block.crossed]
-        pairs += [(NO_BLOCK, i) for i, block in enumerate(ads) if not block.crossed]
-        pairs += [(context_places[left], ad_places[right]) for left, right in self._crosses]
-        terms = []
-        for left, right in pairs:
-            used = [blocks[i] for blocks, i in ((contexts, left), (ads, right)) if i != NO_BLOCK]
-            salt = key_of(" x ".join(f"{block.kind}:{'+'.join(block.names)}" for block in used))
-            terms.append((left, right, salt, OTHER if all(b.kind == "values" for b in used) else TEXT))
-        return np.array(sorted(terms, key=lambda term: term[3]), np.int64)
+        """Rows of context block, ad block, salt and part."""
+        rows = []
+        for left, right in self._terms:
+            blocks = [block for block in (left, right) if block]
+            text = CROSSED_TEXT if left and right else CONTEXT_TEXT if left else AD_TEXT
+            rows.append(
+                (
+                    self.context_blocks.index(left) if left else NO_BLOCK,
+                    self.ad_blocks.index(right) if right else NO_BLOCK,
+                    key_of(" x ".join(f"{block.kind}:{'+'.join(block.names)}" for block in blocks)),
+                    OTHER if all(block.kind == "values" for block in blocks) else text,
+                )
+            )
+        return np.array(rows, np.int64)
 
     def side(self, rows: pl.DataFrame, blocks: Sequence[Block]) -> Side:
-        texts: dict[tuple[str, ...], Sparse] = {}
-        vectors = []
-        for block in blocks:
-            if block.kind == "values":
-                vectors.append(self._values(rows, block.names))
-                continue
-            name = (block.kind, *block.names)
-            if name not in texts:
-                weigh = self._words if block.kind == "words" else self._topics
-                texts[name] = vectorize(join_texts(rows, block.names), weigh)
-            vectors.append(self._scaled(texts[name], block))
+        @cache
+        def whole(kind: str, names: tuple[str, ...]) -> Sparse:
+            if kind == "values":
+                return self._values(rows, names)
+            return vectorize(join_texts(rows, names), self._words if kind == "words" else self._topics)
+
+        vectors = [self._scaled(whole(block.kind, block.names), block) for block in blocks]
         starts = np.cumsum([0, *(len(vector.keys) for vector in vectors)])
         offsets = [vector.offsets + start for vector, start in zip(vectors, starts, strict=False)]
         keys, values, _ = zip(*vectors, strict=True)
@@ -129,20 +126,29 @@ class Features:
                     )
         return list(dict.fromkeys(self.settings.crosses))
 
-    def _blocks(self, fields: tuple[str, ...], texts: tuple[str, ...], crossed: list[str]) -> list[Block]:
-        """The crossed ones come first, since scoring keeps only those."""
+    @cached_property
+    def _terms(self) -> list[_Term]:
+        """The crosses, and then each side's own blocks."""
+        fields, settings = self.fields, self.settings
+        terms: list[_Term] = []
+        values = {*fields.all} - {*fields.context_text, *fields.ad_text}
+        for left, right in self._crosses:
+            limit = settings.max_words if {left, right} & values else settings.crossed_words
+            terms.append((self._block(left, fields.context_text, limit), self._block(right, fields.ad_text, limit)))
+        terms += [(block, None) for block in self._own_blocks(fields.context, fields.context_text)]
+        return terms + [(None, block) for block in self._own_blocks(fields.ad, fields.ad_text)]
 
-        def block(name: str, crossed: bool) -> Block:
-            if name not in fields:
-                return Block("topics", texts, crossed)
-            return Block("words" if name in texts else "values", (name,), crossed)
-
+    def _own_blocks(self, names: tuple[str, ...], texts: tuple[str, ...]) -> list[Block]:
         return [
-            *(block(name, True) for name in dict.fromkeys(crossed)),
-            Block("values", tuple(name for name in fields if name not in texts), False),
-            *(block(name, False) for name in texts),
-            *([Block("topics", texts, False)] if self.topics and texts else []),
+            Block("values", tuple(name for name in names if name not in texts)),
+            *(self._block(name, texts, self.settings.max_words) for name in texts),
+            *([self._block(TOPICS, texts, self.settings.max_words)] if self.topics and texts else []),
         ]
+
+    def _block(self, name: str, texts: tuple[str, ...], limit: int) -> Block:
+        if name in texts:
+            return Block("words", (name,), limit)
+        return Block("values", (name,)) if name in self.fields.all else Block("topics", texts, limit)
 
     def _values(self, rows: pl.DataFrame, names: tuple[str, ...]) -> Sparse:
         """One feature for each id, category or bucketed number. A missing value is a value too."""
@@ -169,10 +175,9 @@ class Features:
         return Sparse(keys, vectors.ravel(), np.arange(rows + 1) * size).where(vectors.ravel() != 0)
 
     def _scaled(self, vectors: Sparse, block: Block) -> Sparse:
-        if block.crossed or block.kind == "words":
-            vectors = _largest(
-                vectors, self.settings.crossed_words if block.crossed else self.settings.max_words
-            )
+        if block.limit is None:
+            return vectors
+        vectors = _largest(vectors, block.limit)
         if block.kind == "words" and self.settings.weighting == "words":
             vectors = vectors._replace(values=np.ones_like(vectors.values))
         return vectors.unit()

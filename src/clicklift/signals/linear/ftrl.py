@@ -9,14 +9,15 @@ from clicklift.arrays import Doubles, Floats, Ints, kernel
 from clicklift.hashing import combine
 
 NO_BLOCK = -1
-OTHER, TEXT = 0, 1
-"""The parts of a score."""
+PARTS = 4
+OTHER, CONTEXT_TEXT, AD_TEXT, CROSSED_TEXT = range(PARTS)
+"""The parts of a logit. The first is all that involves no text."""
 
 BIAS, INFORMATION, CENTRE = 0, 1, 2
 """Places in `Learner.level`. There is a centre for each part."""
 
 _MEMORY = 300.0  # the bias and the centres follow about this many of the newest clicks
-_POSITION_VALUE = 4.0  # which weakens L2 for positions, whose effects are large
+_STRONG = 4.0  # the value of the position and of a match, whose effects are too large for the usual L2
 
 
 class Side(NamedTuple):
@@ -60,14 +61,14 @@ def _room(contexts: Side, ads: Side, terms: Ints) -> int:
 
 @kernel
 def _expand(
-    contexts: Side, ads: Side, terms: Ints, context: int, ad: int, keys: Ints, values: Floats
-) -> tuple[int, int]:
-    """Writes a pair's features. Returns where its text part starts, and their number.
+    contexts: Side, ads: Side, terms: Ints, context: int, ad: int, keys: Ints, values: Floats, bounds: Ints
+) -> None:
+    """Writes a pair's features, those of term t from `bounds[t]` up to `bounds[t + 1]`.
 
-    A row of `terms` is a context block, an ad block, a salt and a part, and they are sorted by part. With both
-    blocks it is their cross, plus one feature that all equal keys share, so that unseen words can match too.
+    A row of `terms` is a context block, an ad block, a salt and a part. With both blocks it is their cross,
+    plus one feature that all equal keys share, so that words never seen before can match too.
     """
-    size = text_from = np.uint64(0)
+    size = np.uint64(0)
     one = np.uint64(1)  # unsigned indexes spare numba's check for negative ones
     for term in range(len(terms)):
         left, right, salt = terms[term, 0], terms[term, 1], terms[term, 2]
@@ -91,11 +92,19 @@ def _expand(
                         if key == ads.keys[j]:
                             match += values[size]
                         size += one
-                keys[size], values[size] = salt, _POSITION_VALUE * match
+                keys[size], values[size] = salt, _STRONG * match
                 size += one
-        if terms[term, 3] == OTHER:
-            text_from = size
-    return np.int64(text_from), np.int64(size)
+        bounds[term + 1] = size
+
+
+@kernel
+def _add_parts(terms: Ints, bounds: Ints, weights: Floats, values: Floats, parts: Floats) -> None:
+    parts[:] = 0
+    for term in range(len(terms)):
+        total = np.float32(0)
+        for i in range(np.uint64(bounds[term]), np.uint64(bounds[term + 1])):
+            total += weights[i] * values[i]
+        parts[terms[term, 3]] += total
 
 
 @kernel
@@ -129,20 +138,20 @@ def learn(
     # A pair's sums are copied out and back, which lets the arithmetic in between vectorize.
     copies: NDArray[np.uint64] = np.empty(room, np.uint64)
     sums = copies.view(np.float32)
+    bounds, parts = np.zeros(len(terms) + 1, np.int64), np.empty(PARTS, np.float32)
     predicted = np.empty(len(context))
     for pair in range(len(context)):
-        text_from, end = _expand(contexts, ads, terms, context[pair], ad[pair], keys, values)
-        keys[end], values[end] = outcomes.position[pair], _POSITION_VALUE * (outcomes.position[pair] != 0)
+        _expand(contexts, ads, terms, context[pair], ad[pair], keys, values, bounds)
+        end = bounds[-1]
+        keys[end], values[end] = outcomes.position[pair], _STRONG * (outcomes.position[pair] != 0)
         for i in range(end + 1):
             copies[i] = cells[np.uint64(keys[i]) & mask]
         for i in range(end + 1):
             weights[i] = _weight(sums[2 * i], sums[2 * i + 1], per_rate, l1, l2)
-        other = text = np.float32(0)
-        for i in range(text_from):
-            other += weights[i] * values[i]
-        for i in range(np.uint64(text_from), np.uint64(end)):
-            text += weights[i] * values[i]
-        logit = level[BIAS] + other + text + weights[end] * values[end]
+        _add_parts(terms, bounds, weights, values, parts)
+        logit = level[BIAS] + weights[end] * values[end]
+        for part in range(PARTS):
+            logit += parts[part]
         p = predicted[pair] = 1 / (1 + np.exp(-min(max(logit, -30.0), 30.0)))
 
         trust = 1 / (1 + outcomes.spread[pair] * p * (1 - p))
@@ -150,8 +159,8 @@ def learn(
         curvature = trust * outcomes.weight[pair] * p * (1 - p)
         level[INFORMATION] = min(level[INFORMATION], _MEMORY) + curvature
         level[BIAS] -= min(max(gradient / level[INFORMATION], -1.0), 1.0)
-        level[CENTRE + OTHER] += (other - level[CENTRE + OTHER]) * curvature / level[INFORMATION]
-        level[CENTRE + TEXT] += (text - level[CENTRE + TEXT]) * curvature / level[INFORMATION]
+        for part in range(PARTS):
+            level[CENTRE + part] += (parts[part] - level[CENTRE + part]) * (curvature / level[INFORMATION])
         for i in range(end + 1):
             step, root = np.float32(gradient) * values[i], sums[2 * i + 1]
             new_root = np.sqrt(root * root + step * step)
@@ -166,13 +175,11 @@ def learn(
 def add_up(weights: Floats, contexts: Side, ads: Side, terms: Ints, context: Ints, ad: Ints) -> Floats:
     """(pairs, parts): the sum of weight × value over the terms' features."""
     room, mask = _room(contexts, ads, terms), np.uint64(len(weights) - 1)
-    keys, values = np.empty(room, np.int64), np.empty(room, np.float32)
-    parts = np.empty((len(context), 2), np.float32)
+    keys, values, found = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
+    bounds, parts = np.zeros(len(terms) + 1, np.int64), np.empty((len(context), PARTS), np.float32)
     for pair in range(len(context)):
-        text_from, end = _expand(contexts, ads, terms, context[pair], ad[pair], keys, values)
-        for part in range(2):
-            total = np.float32(0)
-            for i in range(np.uint64(text_from if part else 0), np.uint64(end if part else text_from)):
-                total += weights[np.uint64(keys[i]) & mask] * values[i]
-            parts[pair, part] = total
+        _expand(contexts, ads, terms, context[pair], ad[pair], keys, values, bounds)
+        for i in range(bounds[-1]):
+            found[i] = weights[np.uint64(keys[i]) & mask]
+        _add_parts(terms, bounds, found, values, parts[pair])
     return parts

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -24,6 +25,7 @@ from clicklift.signals.protocol import Diagnostics
 
 LOG_LOSS = "log loss of each row before it was learned"
 
+_TEXT_COLUMNS = {ftrl.CONTEXT_TEXT: "linear.context_text", ftrl.AD_TEXT: "linear.ad_text", ftrl.CROSSED_TEXT: "linear.crossed_text"}
 _ROWS_AT_ONCE = 65_536
 _CURVE_POINTS = 40
 _NO_SIDE = Side(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 1), np.int64))
@@ -33,16 +35,16 @@ class _Manifest(BaseModel):
     format: Literal[1] = 1
     settings: LinearSettings
     fields: Fields
-    centres: tuple[float, float]
+    centres: tuple[float, ...]  # the mean of each part over the newest rows
     losses: list[tuple[int, float, float]]  # rows, loss and weight of each stretch of training
 
 
 @dataclass(frozen=True)
 class Linear:
-    """A pair's logit, and the part of it that involves text, relative to the newest training rows.
+    """A pair's logit, and the parts of it due to the context's text, the ad's, and crosses with a text.
 
-    The bias and the position are left out, and the mean of those rows is subtracted. So a column means the same
-    after a refit, whatever the base CTR has done. A loaded signal has no `learner`, and cannot be continued.
+    The bias and the position are left out, and the mean over the newest training rows is subtracted. So a
+    column keeps its meaning after a refit, whatever the base CTR has done. A loaded signal has no `learner`.
     """
 
     settings_type: ClassVar[type[Settings]] = LinearSettings
@@ -82,28 +84,25 @@ class Linear:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        fields = self.features.fields
-        return ("linear.logit", "linear.text") if fields.context_text or fields.ad_text else ("linear.logit",)
+        return ("linear.logit", *(_TEXT_COLUMNS[part] for part in self._text_parts))
 
     def encode_contexts(self, contexts: pl.DataFrame) -> Arrays:
         side, rows = self.features.side(contexts, self.features.context_blocks), np.arange(contexts.height)
         terms = self.features.terms[self.features.terms[:, 1] == NO_BLOCK]
         own = ftrl.add_up(self.weights, side, _NO_SIDE, terms, rows, rows) - np.float32(self.manifest.centres)
-        return {"own": own} | _crossed(side, self.features.context_blocks)
+        return {"own": own} | _first_blocks(side, self._crosses[:, 0])
 
     def encode_ads(self, ads: pl.DataFrame) -> Arrays:
         side, rows = self.features.side(ads, self.features.ad_blocks), np.arange(ads.height)
         terms = self.features.terms[self.features.terms[:, 0] == NO_BLOCK]
         own = ftrl.add_up(self.weights, _NO_SIDE, side, terms, rows, rows)
-        return {"own": own} | _crossed(side, self.features.ad_blocks)
+        return {"own": own} | _first_blocks(side, self._crosses[:, 1])
 
     def score(self, contexts: Arrays, ads: Arrays, context: Ints, ad: Ints) -> Floats:
-        terms = self.features.terms[(self.features.terms[:, :2] != NO_BLOCK).all(axis=1)]
         sides = (Side(arrays["keys"], arrays["values"], arrays["offsets"]) for arrays in (contexts, ads))
-        parts = ftrl.add_up(self.weights, *sides, terms, context, ad)
+        parts = ftrl.add_up(self.weights, *sides, self._crosses, context, ad)
         parts += contexts["own"][context] + ads["own"][ad]
-        text = parts[:, ftrl.TEXT]
-        return np.stack([parts[:, ftrl.OTHER] + text, text][: len(self.columns)])
+        return np.stack([sum(parts.T), *parts.T[self._text_parts]])
 
     def diagnose(self, holdout: Log) -> Diagnostics:
         losses = np.array(self.manifest.losses).reshape(-1, 3)
@@ -125,9 +124,17 @@ class Linear:
         weights[arrays["slots"]] = arrays["weights"]
         return cls(manifest, Features.from_arrays(manifest.settings, manifest.fields, arrays), weights)
 
+    @cached_property
+    def _text_parts(self) -> list[int]:
+        return [part for part in _TEXT_COLUMNS if part in self.features.terms[:, 3]]
+
+    @cached_property
+    def _crosses(self) -> Ints:
+        return self.features.terms[(self.features.terms[:, :2] != NO_BLOCK).all(axis=1)]
+
 
 def start_learner(settings: LinearSettings) -> Learner:
-    level = np.zeros(ftrl.CENTRE + 2)
+    level = np.zeros(ftrl.CENTRE + ftrl.PARTS)
     level[ftrl.INFORMATION] = 1
     sums = np.zeros((1 << settings.bits, 2), np.float32)
     return Learner(
@@ -165,10 +172,10 @@ def _slices(log: Log) -> Iterator[pl.DataFrame]:
         yield from rows.iter_slices(_ROWS_AT_ONCE)
 
 
-def _crossed(side: Side, blocks: list[Block]) -> Arrays:
-    """The blocks that crosses read, which come first."""
-    count = sum(block.crossed for block in blocks)
-    end = side.offsets[count, 0]
+def _first_blocks(side: Side, needed: Ints) -> Arrays:
+    """The blocks up to the last that is needed."""
+    count = needed.max(initial=-1) + 1
+    end = side.offsets[:count].max(initial=0)
     return {
         "keys": side.keys[:end].copy(),
         "values": side.values[:end].copy(),

@@ -1,0 +1,1 @@
+"""KFP components: `training` declares them, and `work` holds what each does."""

@@ -1,0 +1,1 @@
+"""One module a step: read artifacts, call the library, write artifacts. None imports KFP."""

@@ -1,0 +1,148 @@
+"""The candidate and the holdout to a verdict, a report and predictions."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from clicklift.arrays import Doubles
+from clicklift.components.step import Artifact, Step, job_of, path_of, running
+from clicklift.components.work.inputs import CANDIDATE, FIT, Candidate, Fit, log_of, split_of
+from clicklift.data.conform import reconform
+from clicklift.data.fields import WEIGHT
+from clicklift.data.log import Log
+from clicklift.data.split import Split
+from clicklift.data.summary import ValidationSummary
+from clicklift.errors import ClickliftError
+from clicklift.evaluation import evaluate as measure
+from clicklift.evaluation.gate import Check, judge
+from clicklift.evaluation.holdout import holdout_of, labelled_rows, score
+from clicklift.evaluation.report import RunFacts, Window, render_report
+from clicklift.evaluation.results import Evaluation
+from clicklift.ranking.bundle import Bundle
+from clicklift.registry.champion import EVALUATION, PREDICTIONS, REPORT, Version, changes
+
+
+def evaluate(rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, verdict: Artifact) -> None:
+    """Never reused, since the champion may have changed."""
+    with running("evaluate", job_of(rows)) as step:
+        step.produce(verdict, lambda folder: _build(step, rows, cuts, counters, bundles, folder))
+
+
+def _build(step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, out: Path) -> str:
+    config, log, split = step.config, log_of(step, rows), split_of(step, cuts)
+    window, joined, trained = split.holdout(log), step.folder(counters) / "features", step.folder(bundles)
+    fit = Fit.model_validate_json((trained / FIT).read_bytes())
+    candidate = Bundle.load(trained / "candidate")
+    rival = Bundle.load(trained / "rival") if (trained / "rival").exists() else None
+
+    labels, slices = labelled_rows(window, candidate.schema.counters, joined)
+    scores = score(candidate, window, joined, config)
+    holdout = holdout_of(labels, slices, scores, bool(candidate.signals), rival and score(rival, window, joined, config))
+    checks = [_reproduces(scores, fit)]
+    against, change = changes(step.workspace).latest()
+    if change:
+        try:
+            champion = Bundle.load(step.workspace.fetch(change.version.bundle))
+            champions = _champions_scores(step, champion, candidate, log, split, joined)
+            holdout = replace(holdout, champion=champions, fair=labels["timestamp"] > champion.learned_until)
+        except ClickliftError as error:
+            reason = f"The champion, version {change.version.number}, cannot be scored: {error}"
+            checks.append(Check(name="comparable with the champion", passed=False, reason=reason))
+    evaluation = measure.evaluate(holdout, config.gate, config.seed)
+    verdict = judge(evaluation, config.gate, checks)
+
+    signals = candidate.signals or (rival.signals if rival else {})
+    facts = _facts(step, log, split, ValidationSummary.open(step.folder(rows)))
+    facts.champion_version = change.version.number if change else None
+    facts.diagnostics = {name: signal.diagnose(window) for name, signal in signals.items()} | {"stack": fit.diagnostics}
+    facts.importance = fit.importance
+    (out / REPORT).write_text(render_report(evaluation, verdict, facts), encoding="utf-8")
+    (out / EVALUATION).write_text(evaluation.model_dump_json(), encoding="utf-8")
+    predictions = labels.select(
+        "hit_id", "ad_id", "clicks", "impressions", predicted_ctr=pl.Series(scores), weight=WEIGHT
+    )
+    predictions.write_parquet(out / PREDICTIONS)
+
+    version = Version(
+        run=step.job.run,
+        created=datetime.now(UTC),
+        log=step.job.log,
+        fingerprint=candidate.fingerprint,
+        rows=path_of(rows),
+        bundle=f"{path_of(bundles)}/candidate",
+        counters=f"{path_of(counters)}/state",
+        evaluation=step.own_path,
+        signals=list(candidate.signals),
+        approved=verdict.approved,
+        reasons=verdict.reasons,
+        llp=evaluation.llp,
+        delta_llp=evaluation.delta_llp,
+        text_lift=evaluation.text_lift,
+        detectable_gain=evaluation.detectable_gain,
+        base_ctr=evaluation.size.ctr,
+    )
+    judged = Candidate(version=version, against=against, metrics=_metrics(evaluation))
+    (out / CANDIDATE).write_text(judged.model_dump_json(indent=2), encoding="utf-8")
+    passed = sum(check.passed for check in verdict.checks)
+    return f"{'approved' if verdict.approved else 'rejected'}: {passed} of {len(verdict.checks)} checks passed"
+
+
+def _reproduces(scores: Doubles, fit: Fit) -> Check:
+    gap = np.abs(scores[: len(fit.first_scores)] - fit.first_scores).max()
+    passed = bool(gap <= 1e-6)
+    finding = "gives the trained model's CTRs" if passed else f"is up to {gap:.2g} off the trained model's CTRs"
+    return Check(name="bundle reloads", passed=passed, reason=f"Loaded in a fresh process, the bundle {finding}.")
+
+
+def _champions_scores(step: Step, champion: Bundle, candidate: Bundle, log: Log, split: Split, joined: Path) -> Doubles:
+    """With the candidate's counters where they are the same, and else with its own from this log."""
+    definition, window = champion.schema.counters, split.holdout(log)
+    if definition == candidate.schema.counters and all(
+        champion.config.theirs(name) == step.config.theirs(name) for name in definition.key_columns
+    ):
+        return score(champion, window, joined, step.config)
+
+    from clicklift.feature_repo.featurize import featurize  # Feast takes seconds to import
+
+    with step.workspace.scratch() as out, step.workspace.scratch() as scratch:
+        featurize(
+            log,
+            definition,
+            lambda rows: (rows["timestamp"] >= split.holdout_from).to_numpy(),
+            out,
+            scratch,
+            prepare=lambda rows: reconform(rows, step.config, champion.config, champion.schema.fields),
+        )
+        return score(champion, window, out / "features", step.config)
+
+
+def _facts(step: Step, log: Log, split: Split, found: ValidationSummary) -> RunFacts:
+    windows = {
+        "all training rows": split.training(log),
+        "the stack's rows": split.stack_window(log),
+        "early stopping": log.window(split.stopping_from, split.holdout_from),
+        "holdout": split.holdout(log),
+    }
+    account = {"used": found.rows_used, **found.bad_by_reason, "repeated events": found.repeated}
+    account |= {"robots": found.robots, "in hits without clicks": found.without_clicks}
+    return RunFacts(
+        log=step.job.log,
+        windows=[
+            Window(name=name, start=part.first_time(), end=part.last_time(), rows=totals.rows, clicks=totals.clicks)
+            for name, part in windows.items()
+            if (totals := part.totals).rows
+        ],
+        account={label: count for label, count in account.items() if count},
+        undeclared=found.undeclared_columns,
+        warnings=found.warnings,
+    )
+
+
+def _metrics(evaluation: Evaluation) -> dict[str, float]:
+    names = ("llp", "log_loss", "auc", "in_hit_auc", "calibration")
+    metrics = {name: estimate.value for name in names if (estimate := getattr(evaluation.candidate, name))}
+    gains = ("delta_llp", "text_lift", "detectable_gain")
+    return metrics | {name: value for name in gains if (value := getattr(evaluation, name)) is not None}

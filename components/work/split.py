@@ -1,0 +1,23 @@
+"""Validated rows to the cuts in time."""
+
+from pathlib import Path
+
+from clicklift.components.step import Artifact, job_of, path_of, running
+from clicklift.components.work.inputs import SPLIT, log_of
+from clicklift.data.split import split_log
+from clicklift.signals import signal_type
+
+
+def split(rows: Artifact, cuts: Artifact) -> list[str]:
+    with running("split", job_of(rows)) as step:
+        config, log = step.config, log_of(step, rows)
+
+        def build(folder: Path) -> str:
+            found = split_log(log, config.split, config.seed)
+            (folder / SPLIT).write_text(found.model_dump_json(indent=2))
+            held = found.holdout(log).totals
+            return f"holdout from {found.holdout_from:%Y-%m-%d %H:%M}: {held.rows:,} rows, {held.clicks:,} clicks"
+
+        step.produce(cuts, build, decided_by=[path_of(rows), config.split.model_dump_json(), str(config.seed)])
+        has_text = log.fields.context_text or log.fields.ad_text
+        return [name for name in config.signals if has_text and signal_type(name).applies(log.fields)]

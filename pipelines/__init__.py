@@ -1,0 +1,1 @@
+"""KFP graphs, and running and compiling them."""

@@ -1,0 +1,90 @@
+"""Runs a pipeline on this machine with KFP's local runner, one subprocess a step."""
+
+import io
+import shlex
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO
+from urllib.parse import quote
+
+from kfp import local
+
+from clicklift.components.events import Event
+from clicklift.components.step import new_run_name
+from clicklift.config import Config
+from clicklift.errors import ClickliftError, InputError
+from clicklift.storage import Workspace
+
+Progress = Callable[[Event], None]
+
+
+def run_locally(
+    pipeline: Callable[..., Any], log: str, workspace: Workspace, config: Config, progress: Progress
+) -> str:
+    """Gives the run's name. What KFP and the libraries print goes to `logs/<run>.log` in the workspace."""
+    run = new_run_name()
+    log_file = workspace.log_file(run)
+    with log_file.open("w", encoding="utf-8") as file, tempfile.TemporaryDirectory() as root:
+        output = _StepOutput(file, progress)
+        try:
+            with redirect_stdout(output), redirect_stderr(output), _shell_safe_interpreter():
+                local.init(local.SubprocessRunner(use_venv=False), pipeline_root=root, workspace_root=root)
+                pipeline(log=_uri(log), workspace=_uri(str(workspace)), config=_json(config), run=run)
+        except RuntimeError as error:
+            raise _failure(output.events, log_file) from error
+    return run
+
+
+class _StepOutput(io.TextIOBase):
+    """Copies text to the log file, and picks the steps' events out of it."""
+
+    def __init__(self, file: TextIO, progress: Progress) -> None:
+        self._file, self._progress, self._lock = file, progress, threading.Lock()
+        self.events: list[Event] = []
+
+    def write(self, text: str) -> int:
+        with self._lock:
+            if not self._file.closed:  # a library may keep this object as its stream
+                self._file.write(text)
+                self._file.flush()
+            for event in filter(None, map(Event.parse, text.splitlines())):
+                self.events.append(event)
+                self._progress(event)
+        return len(text)
+
+
+def _failure(events: list[Event], log_file: Path) -> ClickliftError:
+    last = {event.step: event for event in events}.values()
+    for event in last:
+        if event.state == "refused":
+            return InputError(event.message)
+        if event.state == "failed":
+            return ClickliftError(f"The step {event.step} failed. {event.message}\nThe log is {log_file}")
+    stopped = "".join(f" in {event.step}" for event in last if event.state == "started")
+    return ClickliftError(f"The run stopped{stopped}, killed or out of memory perhaps. The log is {log_file}")
+
+
+# The local runner replaces "python3" in every argument with the interpreter's path, and reads "{{$" as the
+# start of a placeholder. So arguments are spelt without either.
+
+
+def _uri(path: str) -> str:
+    return "file://" + quote(path).replace("python3", "python%33")
+
+
+def _json(config: Config) -> str:
+    return config.model_dump_json().replace("python3", r"python\u0033").replace("$", r"\u0024")
+
+
+@contextmanager
+def _shell_safe_interpreter() -> Iterator[None]:
+    """The runner pastes `sys.executable` into a shell script, where a space would split it."""
+    executable, sys.executable = sys.executable, shlex.quote(sys.executable)
+    try:
+        yield
+    finally:
+        sys.executable = executable

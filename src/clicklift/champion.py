@@ -1,0 +1,67 @@
+"""The champion in your own process."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+from pydantic import ValidationError
+
+from clicklift.arrays import Doubles
+from clicklift.counters.live import live_table
+from clicklift.data.conform import absent_columns, type_rows
+from clicklift.data.settings import LogSettings
+from clicklift.errors import InputError
+from clicklift.ranking.bundle import Bundle
+from clicklift.registry.champion import champion
+from clicklift.serving.snapshot import Snapshot
+from clicklift.settings import describe_problems
+from clicklift.storage import Workspace
+
+_ROWS_AT_ONCE = 100_000
+_HAVE_DEFAULTS = ("timestamp", "position", "depth", "bid")
+
+
+class Champion:
+    """The champion and its counters as they were when it was loaded. It gives the endpoint's CTRs."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        version = champion(workspace)
+        self.version = version.number
+        self.bundle = Bundle.load(workspace.fetch(version.bundle))
+        counters = live_table(workspace, self.bundle.schema.counters)
+        self._snapshot = Snapshot(version.number, self.bundle, counters.features)
+
+    def predict(self, context: Mapping[str, Any], ads: Sequence[Mapping[str, Any]]) -> list[float]:
+        """The CTR of each ad in one context. The arguments are those of `POST /predict`."""
+        try:
+            request = self._snapshot.requests.predict.validate_python({"context": context, "ads": ads})
+        except ValidationError as error:
+            raise InputError(describe_problems(error)) from error
+        return [ad["ctr"] for ad in self._snapshot.predict(request)["ads"]]
+
+    def predict_rows(self, rows: Any) -> Doubles:
+        """The CTR of each row of a log: a polars or pandas frame, or whatever `polars.DataFrame` takes."""
+        source = pl.DataFrame(rows)
+        typed = type_rows(source, self.bundle.config, self.bundle.schema.fields)
+        return self.score(typed)["predicted_ctr"].to_numpy()
+
+    def score(self, typed: pl.DataFrame, signals: bool = False) -> pl.DataFrame:
+        """`predicted_ctr`, and on request the signals' columns, for rows as `read_rows` types them."""
+        if typed["ad_id"].has_nulls():
+            theirs = " and ".join(map(repr, self.bundle.config.theirs("ad_id")))
+            raise InputError(f"Every row needs an ad, in {theirs}; {typed['ad_id'].null_count():,} have none.")
+        names = [name for signal in self.bundle.signals.values() for name in signal.columns] if signals else []
+        none = pl.DataFrame(schema={"predicted_ctr": pl.Float64} | dict.fromkeys(names, pl.Float32))
+        timed = typed.with_columns(pl.col("timestamp").fill_null(datetime.now(UTC)))
+        return pl.concat([none, *self._scores(timed, names)])
+
+    def unknown_columns(self, source: pl.DataFrame, settings: LogSettings) -> list[str]:
+        """The columns that the model reads and these source rows lack."""
+        absent = absent_columns(source, settings, self.bundle.schema.fields)
+        return [name for name in absent if name not in _HAVE_DEFAULTS]
+
+    def _scores(self, typed: pl.DataFrame, names: list[str]) -> Iterator[pl.DataFrame]:
+        for rows in typed.iter_slices(_ROWS_AT_ONCE):
+            features = self.bundle.features(rows, self._snapshot.counters)
+            yield pl.DataFrame({"predicted_ctr": self.bundle.stack.predict(features)} | {n: features[n] for n in names})

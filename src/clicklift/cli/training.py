@@ -1,0 +1,103 @@
+"""The commands that run a pipeline: `run` and `monitor`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clicklift import DEFAULT_WORKSPACE
+from clicklift.cli.options import ConfigFile, Json, Log, WorkspaceDir
+from clicklift.cli.output import figure, say, show_json, step_progress, warn
+
+if TYPE_CHECKING:
+    from clicklift.monitoring.results import MonitorResult
+    from clicklift.registry.champion import Outcome, Version
+    from clicklift.storage import Workspace
+
+
+def run(log: Log, workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: ConfigFile = None, json: Json = False) -> None:
+    """Train a model on a click log, and promote it if it passes the gate."""
+    from clicklift.config import Config, load_config
+    from clicklift.data.summary import ValidationSummary
+    from clicklift.pipelines.runs import train
+    from clicklift.storage import Workspace
+
+    store, settings = Workspace(workspace), load_config(config) or Config()
+    with step_progress() as progress:
+        outcome = train(log, store, settings, progress)
+    for warning in ValidationSummary.open(store.fetch(outcome.version.rows)).warnings:
+        warn(warning)
+    if json:
+        show_json(outcome_document(outcome, store))
+    else:
+        show_outcome(outcome, store)
+
+
+def monitor(
+    log: Log, workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: ConfigFile = None, json: Json = False
+) -> None:
+    """Check whether the champion's CTRs still match the clicks of a labelled log."""
+    from clicklift.config import load_config
+    from clicklift.pipelines import runs
+    from clicklift.storage import Workspace
+
+    with step_progress() as progress:
+        result, report = runs.monitor(log, Workspace(workspace), load_config(config), progress)
+    if json:
+        show_json(result.model_dump(mode="json", exclude={"format"}) | {"report": report})
+    else:
+        show_monitoring(result, report)
+
+
+def version_document(version: "Version", workspace: "Workspace") -> dict[str, Any]:
+    from clicklift.registry.champion import PREDICTIONS, REPORT
+
+    paths = {
+        "report": f"{version.evaluation}/{REPORT}",
+        "predictions": f"{version.evaluation}/{PREDICTIONS}",
+        "validation_report": f"{version.rows}/validation.html",
+        "bundle": version.bundle,
+    }
+    facts = version.model_dump(mode="json", exclude={"format", "number", "rows", "counters", "evaluation"})
+    return {"version": version.number} | facts | {name: workspace.fetch(path) for name, path in paths.items()}
+
+
+def outcome_document(outcome: "Outcome", workspace: "Workspace") -> dict[str, Any]:
+    ending = outcome.model_dump(include={"promoted", "reasons", "champion"})
+    return ending | version_document(outcome.version, workspace) | ending
+
+
+def show_outcome(outcome: "Outcome", workspace: "Workspace") -> None:
+    number = outcome.version.number
+    say()
+    if outcome.promoted:
+        say(f"Version {number} is the champion.", "bold green")
+    else:
+        standing = f"Version {outcome.champion} stays champion." if outcome.champion else "There is no champion."
+        say(f"Version {number} was not promoted. {standing}", "bold yellow")
+    show_version(outcome.version, outcome.reasons, workspace)
+
+
+def show_version(version: "Version", reasons: list[str], workspace: "Workspace") -> None:
+    for reason in reasons:
+        say(f"  - {reason}")
+    figures = {
+        "llp": figure(version.llp, ".4f"),
+        "Δllp against the champion": figure(version.delta_llp, "+.2f", "%"),
+        "text lift": figure(version.text_lift, "+.2f", "%"),
+        "base CTR": figure(version.base_ctr, ".3%"),
+    }
+    say("  " + " · ".join(f"{name} {value}" for name, value in figures.items() if value != "n/a"))
+    say(f"  Report: {version_document(version, workspace)['report']}")
+
+
+def show_monitoring(result: "MonitorResult", report: Path) -> None:
+    headline, style = {
+        "ok": ("Calibration holds.", "bold green"),
+        "alert": ("Alert: calibration has drifted.", "bold red"),
+        "not_enough_data": ("Not enough data to judge.", "bold yellow"),
+    }[result.status]
+    say(headline, style)
+    for reason in result.reasons[:5]:
+        say(f"  - {reason}")
+    if len(result.reasons) > 5:
+        say(f"  and {len(result.reasons) - 5} more")
+    say(f"  Report: {report}")

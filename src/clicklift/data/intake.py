@@ -1,0 +1,163 @@
+"""The first pass of validation: source files as typed rows, without the bad ones and the robots."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from clicklift.data.conform import conform, no_values
+from clicklift.data.expectations import Inspector, Rule, rules_for
+from clicklift.data.fields import SOURCE
+from clicklift.data.formats import BATCH_ROWS, Batch, read_batches
+from clicklift.data.hits import AGGREGATED
+from clicklift.data.ledger import FILE, MALFORMED, NUMBER, ROBOT, Ledger
+from clicklift.data.names import fold, locate, missing_column
+from clicklift.data.settings import REQUIRED_COLUMNS, STANDARD_COLUMNS, LogSettings
+from clicklift.data.sorting import common_type, with_schema
+from clicklift.data.summary import Check
+from clicklift.data.times import TIME
+from clicklift.data.values import as_text
+
+_FIRST_ROW_US = int(datetime(2000, 1, 1, tzinfo=UTC).timestamp()) * 10**6
+_GROUP_BYTES = 256 << 20
+_HOPELESS_SHARE, _HOPELESS_ROWS = 0.5, 1_000_000
+
+
+@dataclass(frozen=True)
+class _Typed:
+    batch: Batch
+    located: dict[str, list[str]]
+    rows: pl.DataFrame
+
+
+class Intake:
+    """Reads the files once. Afterwards it knows which columns they had."""
+
+    def __init__(self, files: Sequence[Path], settings: LogSettings, ledger: Ledger) -> None:
+        self._files, self._settings, self._ledger = files, settings, ledger
+        self._ours = (*STANDARD_COLUMNS, *settings.declared)
+        self._required = REQUIRED_COLUMNS[1:] if settings.read.row_order_is_time else REQUIRED_COLUMNS
+        self._size = min(BATCH_ROWS, max(settings.validation.partition_rows, 1_000))
+        self._spellings: dict[str, str] = {}
+        self._inspector = Inspector()
+        self.found: set[str] = set()
+        """The columns of ours that any file has."""
+        self.filled: set[str] = set()
+        """Those of them with a value in a good row."""
+        self.undeclared: dict[str, None] = {}
+        remedy = "see read.separator, read.quotes, read.header and read.skip_rows"
+        ledger.checks[MALFORMED] = Check(reason=MALFORMED, remedy=remedy)
+
+    def good_rows(self) -> Iterator[pl.DataFrame]:
+        """Batches in file order. Raises if too many rows are bad; early, if most of them are."""
+        self._check_named_columns()
+        limit = self._settings.validation.max_bad_share
+        group: list[_Typed] = []
+        height = size = 0
+        for index, file in enumerate(self._files):
+            for batch in read_batches(file, self._settings, self._size):
+                lines = pl.DataFrame(batch.malformed, {NUMBER: pl.Int64, "text": pl.String}, orient="row")
+                self._ledger.set_aside(lines.with_columns(pl.lit(index).alias(FILE)), MALFORMED, lines["text"])
+                if batch.rows.height:
+                    group.append(self._type(batch, index))
+                    height, size = height + batch.rows.height, size + int(batch.rows.estimated_size())
+                self._ledger.read += batch.rows.height + lines.height
+                if height >= self._size or size >= _GROUP_BYTES:
+                    yield self._inspect(group)
+                    group, height, size = [], 0, 0
+                if self._ledger.read >= _HOPELESS_ROWS:
+                    self._ledger.refuse_past(max(limit, _HOPELESS_SHARE), limit)
+        if group:
+            yield self._inspect(group)
+        self._ledger.refuse_past(limit, limit)
+
+    def _check_named_columns(self) -> None:
+        """Every column that the config names must be in some file. Mostly the first one settles it."""
+        settings = self._settings
+        named = [ours for ours in (*settings.columns, *settings.declared) if settings.theirs(ours)]
+        named = [ours for ours in named if ours not in REQUIRED_COLUMNS]
+        seen: dict[str, None] = {}
+        for file in self._files:
+            if not named:
+                return
+            if batch := next(read_batches(file, settings), None):
+                seen |= dict.fromkeys(batch.rows.columns)
+                located = locate(batch.rows.columns, named, settings)
+                named = [ours for ours in named if ours not in located]
+        if named and seen:
+            raise missing_column(named[0], seen, settings, str(self._files[0]))
+
+    def _type(self, batch: Batch, index: int) -> _Typed:
+        source, settings = batch.rows, self._settings
+        located = locate(source.columns, self._ours, settings)
+        for ours in self._required:
+            if ours not in located:
+                raise missing_column(ours, source.columns, settings, str(batch.file))
+        self.found.update(located)
+        rows = conform(source, located, settings, str(batch.file))
+        if settings.read.row_order_is_time:
+            seconds = pl.int_range(pl.len()) + self._ledger.read
+            rows = rows.with_columns(timestamp=(seconds * 10**6 + _FIRST_ROW_US).cast(TIME))
+        if "hit_id" not in located:
+            rows = rows.with_columns(no_values("hit_id", settings))
+        aggregated = "impressions" in located and rows["impressions"].count() > 0
+        if not aggregated:
+            rows = rows.with_columns(impressions=1.0)
+            if not (rows["clicks"] == 0).any():  # beside 0 and 1, a -1 means something else
+                rows = rows.with_columns(pl.col("clicks").replace(-1, 0))
+        notes = [pl.lit(aggregated).alias(AGGREGATED), pl.lit(index, pl.UInt32).alias(FILE)]
+        rows = rows.with_columns(*notes, batch.numbers.alias(NUMBER), *self._kept(source, located))
+        return _Typed(batch, located, rows)
+
+    def _kept(self, source: pl.DataFrame, located: dict[str, list[str]]) -> Iterator[pl.Series]:
+        """The source columns that ours do not hold as they are: unused ones, and the parts of joined ones."""
+        used = {name for theirs in located.values() for name in theirs}
+        held = {theirs[0] for theirs in located.values() if len(theirs) == 1}
+        for column in source:
+            if column.name not in held:
+                # Files may spell one name differently; two names in one file stay two columns.
+                name = self._spellings.setdefault(fold(column.name), column.name)
+                name = column.name if name in source.columns else name
+                if column.name not in used:
+                    self.undeclared[name] = None
+                is_coded = column.dtype in (pl.Categorical, pl.Enum)
+                yield (column.cast(pl.String) if is_coded else column).alias(SOURCE + name)
+
+    def _inspect(self, group: list[_Typed]) -> pl.DataFrame:
+        schema: dict[str, pl.DataType] = {}
+        for typed in group:
+            for name, dtype in typed.rows.schema.items():
+                schema[name] = common_type(schema.get(name, pl.Null()), dtype)
+        rows = pl.concat(with_schema(typed.rows, schema) for typed in group)
+        ours = [name for name in self._ours if name in schema]
+        rules = rules_for(ours, self._settings)
+        for rule in rules:
+            if rule.reason not in self._ledger.checks:
+                theirs = next((typed.located[rule.column] for typed in group if rule.column in typed.located), [])
+                self._ledger.checks[rule.reason] = Check(
+                    reason=rule.reason,
+                    expectation=rule.expectation.expectation_type,
+                    column=", ".join(theirs) or None,
+                    remedy=rule.remedy,
+                )
+        broken = self._inspector.first_broken(rows.select(ours), rules)
+        robots = np.zeros(rows.height, bool)
+        if "is_bot" in schema:
+            robots = (rows["is_bot"] == 1).fill_null(False).to_numpy()
+            self._ledger.set_aside(rows.select(FILE, NUMBER).filter(robots), ROBOT)
+            broken[robots] = -1
+        ends = np.cumsum([typed.rows.height for typed in group])
+        for typed, part in zip(group, np.split(broken, ends[:-1]), strict=True):
+            for number in np.unique(part[part >= 0]):
+                self._set_aside(typed, pl.Series(part == number), rules[number])
+        rows = rows.filter((broken < 0) & ~robots).drop("is_bot", strict=False)
+        self.filled.update(name for name in ours if name != "is_bot" and rows[name].count())
+        return rows.cast({"clicks": pl.Int64, "impressions": pl.Int64})
+
+    def _set_aside(self, typed: _Typed, bad: pl.Series, rule: Rule) -> None:
+        theirs = typed.located.get(rule.column)
+        values = as_text(typed.batch.rows[theirs[0]].filter(bad)) if theirs else None
+        self._ledger.set_aside(typed.rows.select(FILE, NUMBER).filter(bad), rule.reason, values)

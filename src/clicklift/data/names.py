@@ -1,0 +1,65 @@
+"""Finding our columns among a source's columns."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from clicklift.data.settings import STANDARD_COLUMNS, LogSettings
+from clicklift.errors import InputError
+from clicklift.settings import suggest
+
+
+def fold(name: str) -> str:
+    """What spellings of one column name share.
+
+    >>> fold(" Ad ID "), fold("adId")
+    ('adid', 'adid')
+    """
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def known_names(settings: LogSettings) -> set[str]:
+    """The folded names that a header could have for a column of ours."""
+    ours = (*STANDARD_COLUMNS, *settings.declared)
+    return {fold(name) for column in ours for name in (column, *settings.theirs(column))}
+
+
+def locate(columns: Collection[str], wanted: Iterable[str], settings: LogSettings) -> dict[str, list[str]]:
+    """The source columns of each wanted column that is present: under their names, else under ours."""
+    spellings: dict[str, list[str]] = {}
+    for column in columns:
+        spellings.setdefault(fold(column), []).append(column)
+
+    def find(name: str) -> list[str]:
+        found = [name] if name in columns else spellings.get(fold(name), [])
+        if len(found) > 1:
+            raise InputError(f"{found[0]!r} and {found[1]!r} could both be {name!r}; name one under columns")
+        return found
+
+    taken = {fold(name) for ours in settings.columns for name in settings.theirs(ours)}
+    located = {}
+    for ours in wanted:
+        theirs = settings.theirs(ours)
+        if not theirs or (ours == "timestamp" and settings.read.row_order_is_time):
+            continue
+        found = [column for name in theirs for column in find(name)]
+        if len(found) == len(theirs):
+            located[ours] = found
+        elif fold(ours) not in taken and (found := find(ours)):
+            located[ours] = found
+    return located
+
+
+def missing_column(ours: str, columns: Collection[str], settings: LogSettings, where: str) -> InputError:
+    """The error for a column that `locate` did not find."""
+    present = {fold(column) for column in columns}
+    name = next((name for name in settings.theirs(ours) if fold(name) not in present), ours)
+    shown = [column[:40] for column in columns]
+    hint = suggest(name, shown)
+    if not hint.endswith("?"):
+        hint = f"it has: {', '.join(shown[:40])}{', ...' if len(shown) > 40 else ''}."
+    message = f"{where} has no column {name!r}; {hint} Name it in the config, as columns: {{{ours}: THEIRS}}"
+    if not present & known_names(settings):
+        message += ". For a file with no header, list the names under read.header"
+    if ours == "timestamp":
+        message += ". For a log without times, set read.row_order_is_time: true"
+    return InputError(message)
