@@ -43,7 +43,9 @@ def roll_back(workspace: Workspace, why: str) -> Change:
     history = changes(workspace).history()
     standing = lineage(history)
     if len(standing) < 2:
-        raise InputError("There is no earlier champion to return to. `clicklift models list` shows the history.")
+        raise InputError(
+            "There is no earlier champion to return to. `clicklift models list` shows the history."
+        )
     return _apply(workspace, Change(action="rollback", version=standing[-2], why=why), len(history))
 
 

@@ -109,10 +109,14 @@ def running(name: str, job: Job) -> Iterator[Step]:
         yield step
     except Exception as error:
         message = str(error) if isinstance(error, ClickliftError) else f"{type(error).__name__}: {error}"
-        Event(step=name, state="refused" if isinstance(error, InputError) else "failed", message=message).announce()
+        Event(
+            step=name, state="refused" if isinstance(error, InputError) else "failed", message=message
+        ).announce()
         raise
     seconds = time.monotonic() - started
-    Event(step=name, state="reused" if step.reused else "done", message=step.summary, seconds=seconds).announce()
+    Event(
+        step=name, state="reused" if step.reused else "done", message=step.summary, seconds=seconds
+    ).announce()
 
 
 def new_run_name() -> str:

@@ -16,11 +16,13 @@ component = dsl.component(base_image=IMAGE, install_kfp_package=False)
 
 
 @component
-def validate(log: str, workspace: str, config: str, run: str, rows: Output[Dataset]) -> None:
+def validate(
+    log: str, workspace: str, config: str, run: str, rows: Output[Dataset], clicks: str = "", ads: str = ""
+) -> None:
     """Checks a log with Great Expectations and writes its clean rows as time-ordered partitions."""
     from clicklift.components.work.validate import validate
 
-    validate(log, workspace, config, run, rows)
+    validate(log, workspace, config, run, rows, clicks, ads)
 
 
 @component

@@ -16,6 +16,7 @@ from kfp import local
 from clicklift.components.events import Event
 from clicklift.components.step import new_run_name
 from clicklift.config import Config
+from clicklift.data.sources import source_files
 from clicklift.errors import ClickliftError, InputError
 from clicklift.storage import Workspace
 
@@ -23,9 +24,13 @@ Progress = Callable[[Event], None]
 
 
 def run_locally(
-    pipeline: Callable[..., Any], log: str, workspace: Workspace, config: Config, progress: Progress
+    pipeline: Callable[..., Any], workspace: Workspace, config: Config, progress: Progress, **tables: str
 ) -> str:
-    """Gives the run's name. What KFP and the libraries print goes to `logs/<run>.log` in the workspace."""
+    """Gives the run's name. What KFP and the libraries print goes to `logs/<run>.log` in the workspace.
+
+    `tables` are the pipeline's arguments that name a log or another table; empty ones are left out.
+    """
+    located = {name: _uri(_located(table)) for name, table in tables.items() if table}
     run = new_run_name()
     log_file = workspace.log_file(run)
     with log_file.open("w", encoding="utf-8") as file, tempfile.TemporaryDirectory() as root:
@@ -33,10 +38,18 @@ def run_locally(
         try:
             with redirect_stdout(output), redirect_stderr(output), _shell_safe_interpreter():
                 local.init(local.SubprocessRunner(use_venv=False), pipeline_root=root, workspace_root=root)
-                pipeline(log=_uri(log), workspace=_uri(str(workspace)), config=_json(config), run=run)
+                pipeline(**located, workspace=_uri(str(workspace)), config=_json(config), run=run)
         except RuntimeError as error:
             raise _failure(output.events, log_file) from error
     return run
+
+
+def _located(table: str) -> str:
+    """Refuses a table that is not there before any step starts."""
+    places = table.splitlines()
+    for place in places:
+        source_files(place)
+    return "\n".join(str(Path(place).expanduser().absolute()) for place in places)
 
 
 class _StepOutput(io.TextIOBase):

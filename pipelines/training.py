@@ -2,11 +2,22 @@
 
 from kfp import dsl
 
-from clicklift.components.training import evaluate, featurize, promote, register, split, stack, train_signal, validate
+from clicklift.components.training import (
+    evaluate,
+    featurize,
+    promote,
+    register,
+    split,
+    stack,
+    train_signal,
+    validate,
+)
 
 
 @dsl.pipeline(name="clicklift-training")
-def training(log: str, workspace: str, config: str = "{}", run: str = "") -> None:
+def training(
+    log: str, workspace: str, config: str = "{}", run: str = "", clicks: str = "", ads: str = ""
+) -> None:
     """Trains, evaluates and registers a CTR model, and promotes it if the gate approves.
 
     Args:
@@ -14,8 +25,12 @@ def training(log: str, workspace: str, config: str = "{}", run: str = "") -> Non
         workspace: Where data, bundles and the champion are kept.
         config: The text of a clicklift.yaml.
         run: The name of the run's folder in the workspace. One is made up if it is empty.
+        clicks: A table of clicks, if the log holds only impressions.
+        ads: A table of the ads' texts and attributes, if the log lacks them.
     """
-    rows = validate(log=log, workspace=workspace, config=config, run=run).outputs["rows"]
+    rows = validate(log=log, workspace=workspace, config=config, run=run, clicks=clicks, ads=ads).outputs[
+        "rows"
+    ]
     planned = split(rows=rows)
     cuts = planned.outputs["cuts"]
     counters = featurize(rows=rows, cuts=cuts).outputs["counters"]

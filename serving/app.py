@@ -86,7 +86,11 @@ def _openapi(snapshot: Snapshot) -> dict[str, Any]:
     """The request types depend on the champion's config, so the document is made on demand."""
     endpoints = {"/predict": (snapshot.requests.predict, TypeAdapter(PredictReply))}
     schemas, definitions = TypeAdapter.json_schemas(
-        [((path, i), "validation", kind) for path, kinds in endpoints.items() for i, kind in enumerate(kinds)],
+        [
+            ((path, i), "validation", kind)
+            for path, kinds in endpoints.items()
+            for i, kind in enumerate(kinds)
+        ],
         ref_template="#/components/schemas/{model}",
     )
 

@@ -47,14 +47,20 @@ class Server:
 
 
 @contextmanager
-def serving(workspace: Workspace, host: str = "127.0.0.1", port: int = 0, workers: int = 1) -> Iterator[Server]:
+def serving(
+    workspace: Workspace, host: str = "127.0.0.1", port: int = 0, workers: int = 1
+) -> Iterator[Server]:
     """A server that is starting, and that ends with the block. Port 0 takes any free one."""
     verified_manifest(workspace.fetch(champion(workspace).bundle))
     host, port = _listening_address(host, port)
     log_file = workspace.log_file(f"serve-{port}")
     command = [sys.executable, "-m", "bentoml", "serve", "clicklift.serving.service:Clicklift"]
     with workspace.scratch() as home, log_file.open("ab") as log:
-        settings = {WORKSPACE_VARIABLE: str(workspace), "CLICKLIFT_WORKERS": str(workers), "BENTOML_HOME": str(home)}
+        settings = {
+            WORKSPACE_VARIABLE: str(workspace),
+            "CLICKLIFT_WORKERS": str(workers),
+            "BENTOML_HOME": str(home),
+        }
         process = subprocess.Popen(
             [*command, "--host", host, "--port", str(port)],
             cwd=home,
@@ -75,11 +81,15 @@ def _listening_address(host: str, port: int) -> tuple[str, int]:
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         if not is_loopback(str(address[0])) and not os.environ.get(TOKEN):
-            raise InputError(f"To listen on {host}, beyond this machine, set {TOKEN}. Callers send it as a bearer token.")
+            raise InputError(
+                f"To listen on {host}, beyond this machine, set {TOKEN}. Callers send it as a bearer token."
+            )
         with socket.create_server(address, family=family) as probe:
             return probe.getsockname()[:2]
     except OSError as error:
-        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. See --host and --port.") from error
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. See --host and --port."
+        ) from error
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

@@ -65,7 +65,9 @@ class RequestTypes:
     def __init__(self, settings: LogSettings) -> None:
         self._settings = settings
         context, ad = settings.context, settings.ad
-        self._context = self._object("Context", (*_CONTEXT, *context.text, *context.categorical, *context.numeric))
+        self._context = self._object(
+            "Context", (*_CONTEXT, *context.text, *context.categorical, *context.numeric)
+        )
         self._ad = self._object(
             "Ad",
             (*_AD, *ad.text, *ad.categorical, *ad.numeric, *settings.pair.numeric),

@@ -25,13 +25,17 @@ from clicklift.ranking.bundle import Bundle
 from clicklift.registry.champion import EVALUATION, PREDICTIONS, REPORT, Version, changes
 
 
-def evaluate(rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, verdict: Artifact) -> None:
+def evaluate(
+    rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, verdict: Artifact
+) -> None:
     """Never reused, since the champion may have changed."""
     with running("evaluate", job_of(rows)) as step:
         step.produce(verdict, lambda folder: _build(step, rows, cuts, counters, bundles, folder))
 
 
-def _build(step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, out: Path) -> str:
+def _build(
+    step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, out: Path
+) -> str:
     config, log, split = step.config, log_of(step, rows), split_of(step, cuts)
     window, joined, trained = split.holdout(log), step.folder(counters) / "features", step.folder(bundles)
     fit = Fit.model_validate_json((trained / FIT).read_bytes())
@@ -40,7 +44,9 @@ def _build(step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundl
 
     labels, slices = labelled_rows(window, candidate.schema.counters, joined)
     scores = score(candidate, window, joined, config)
-    holdout = holdout_of(labels, slices, scores, bool(candidate.signals), rival and score(rival, window, joined, config))
+    holdout = holdout_of(
+        labels, slices, scores, bool(candidate.signals), rival and score(rival, window, joined, config)
+    )
     checks = [_reproduces(scores, fit)]
     against, change = changes(step.workspace).latest()
     if change:
@@ -57,7 +63,9 @@ def _build(step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundl
     signals = candidate.signals or (rival.signals if rival else {})
     facts = _facts(step, log, split, ValidationSummary.open(step.folder(rows)))
     facts.champion_version = change.version.number if change else None
-    facts.diagnostics = {name: signal.diagnose(window) for name, signal in signals.items()} | {"stack": fit.diagnostics}
+    facts.diagnostics = {name: signal.diagnose(window) for name, signal in signals.items()} | {
+        "stack": fit.diagnostics
+    }
     facts.importance = fit.importance
     (out / REPORT).write_text(render_report(evaluation, verdict, facts), encoding="utf-8")
     (out / EVALUATION).write_text(evaluation.model_dump_json(), encoding="utf-8")
@@ -87,17 +95,25 @@ def _build(step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundl
     judged = Candidate(version=version, against=against, metrics=_metrics(evaluation))
     (out / CANDIDATE).write_text(judged.model_dump_json(indent=2), encoding="utf-8")
     passed = sum(check.passed for check in verdict.checks)
-    return f"{'approved' if verdict.approved else 'rejected'}: {passed} of {len(verdict.checks)} checks passed"
+    return (
+        f"{'approved' if verdict.approved else 'rejected'}: {passed} of {len(verdict.checks)} checks passed"
+    )
 
 
 def _reproduces(scores: Doubles, fit: Fit) -> Check:
     gap = np.abs(scores[: len(fit.first_scores)] - fit.first_scores).max()
     passed = bool(gap <= 1e-6)
-    finding = "gives the trained model's CTRs" if passed else f"is up to {gap:.2g} off the trained model's CTRs"
-    return Check(name="bundle reloads", passed=passed, reason=f"Loaded in a fresh process, the bundle {finding}.")
+    finding = (
+        "gives the trained model's CTRs" if passed else f"is up to {gap:.2g} off the trained model's CTRs"
+    )
+    return Check(
+        name="bundle reloads", passed=passed, reason=f"Loaded in a fresh process, the bundle {finding}."
+    )
 
 
-def _champions_scores(step: Step, champion: Bundle, candidate: Bundle, log: Log, split: Split, joined: Path) -> Doubles:
+def _champions_scores(
+    step: Step, champion: Bundle, candidate: Bundle, log: Log, split: Split, joined: Path
+) -> Doubles:
     """With the candidate's counters where they are the same, and else with its own from this log."""
     definition, window = champion.schema.counters, split.holdout(log)
     if definition == candidate.schema.counters and all(
@@ -131,7 +147,13 @@ def _facts(step: Step, log: Log, split: Split, found: ValidationSummary) -> RunF
     return RunFacts(
         log=step.job.log,
         windows=[
-            Window(name=name, start=part.first_time(), end=part.last_time(), rows=totals.rows, clicks=totals.clicks)
+            Window(
+                name=name,
+                start=part.first_time(),
+                end=part.last_time(),
+                rows=totals.rows,
+                clicks=totals.clicks,
+            )
             for name, part in windows.items()
             if (totals := part.totals).rows
         ],

@@ -29,11 +29,15 @@ def monitor(rows: Artifact, result: Artifact) -> None:
             counters = live_table(workspace, bundle.schema.counters).features
             scored = pl.concat(
                 part.select(columns).with_columns(
-                    predicted_ctr=bundle.predict(reconform(part, step.config, bundle.config, bundle.schema.fields), counters)
+                    predicted_ctr=bundle.predict(
+                        reconform(part, step.config, bundle.config, bundle.schema.fields), counters
+                    )
                 )
                 for part in log.partitions()
             )
-            baseline = Baseline.of(Evaluation.model_validate_json(workspace.read(f"{version.evaluation}/{EVALUATION}")))
+            baseline = Baseline.of(
+                Evaluation.model_validate_json(workspace.read(f"{version.evaluation}/{EVALUATION}"))
+            )
             found = check_calibration(scored, slices, step.config.monitor, folder / REPORT, baseline)
             (folder / OUTCOME).write_text(found.model_dump_json(indent=2), encoding="utf-8")
             return f"version {version.number}: {found.status.replace('_', ' ')}"

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from clicklift.components.promotion import make_champion
 from clicklift.components.step import Artifact, Step, job_of, running
 from clicklift.components.work.inputs import Candidate, candidate_of
-from clicklift.components.promotion import make_champion
 from clicklift.registry.champion import OUTCOME, Change, Outcome, changes
 
 
@@ -39,5 +39,7 @@ def _try(step: Step, candidate: Candidate) -> list[str]:
         return [f"The gate approved it, but a rollback by {latest.who} holds automatic promotion. {by_hand}"]
     change = Change(action="promote", version=candidate.version, who="pipeline", why="The gate approved it.")
     if not make_champion(step.workspace, change, after=candidate.against):
-        return ["The gate approved it, but the champion has changed since. Run again to compare with the new one."]
+        return [
+            "The gate approved it, but the champion has changed since. Run again to compare with the new one."
+        ]
     return []

@@ -15,7 +15,9 @@ def register(verdict: Artifact, version: Artifact) -> None:
             candidate = candidate_of(step, verdict)
             params = {name: json.dumps(value) for name, value in step.config.model_dump(mode="json").items()}
             params["code_version"] = code_version()
-            candidate.version = Registry(step.workspace).register(candidate.version, params, candidate.metrics)
+            candidate.version = Registry(step.workspace).register(
+                candidate.version, params, candidate.metrics
+            )
             (folder / CANDIDATE).write_text(candidate.model_dump_json(indent=2), encoding="utf-8")
             return f"version {candidate.version.number}"
 

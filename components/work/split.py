@@ -18,6 +18,8 @@ def split(rows: Artifact, cuts: Artifact) -> list[str]:
             held = found.holdout(log).totals
             return f"holdout from {found.holdout_from:%Y-%m-%d %H:%M}: {held.rows:,} rows, {held.clicks:,} clicks"
 
-        step.produce(cuts, build, decided_by=[path_of(rows), config.split.model_dump_json(), str(config.seed)])
+        step.produce(
+            cuts, build, decided_by=[path_of(rows), config.split.model_dump_json(), str(config.seed)]
+        )
         has_text = log.fields.context_text or log.fields.ad_text
         return [name for name in config.signals if has_text and signal_type(name).applies(log.fields)]

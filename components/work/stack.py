@@ -15,7 +15,9 @@ from clicklift.signals.protocol import Diagnostics
 _CHECKED_ROWS = 500
 
 
-def stack(rows: Artifact, cuts: Artifact, counters: Artifact, signals: Sequence[Artifact], bundles: Artifact) -> None:
+def stack(
+    rows: Artifact, cuts: Artifact, counters: Artifact, signals: Sequence[Artifact], bundles: Artifact
+) -> None:
     with running("stack", job_of(rows)) as step:
         folders = {folder.name: folder for folder in map(step.folder, signals)}
         in_order = {name: folders[name] for name in step.config.signals if name in folders}
@@ -26,7 +28,9 @@ def stack(rows: Artifact, cuts: Artifact, counters: Artifact, signals: Sequence[
         )
 
 
-def _build(step: Step, rows: Artifact, cuts: Artifact, joined: Path, signals: dict[str, Path], out: Path) -> str:
+def _build(
+    step: Step, rows: Artifact, cuts: Artifact, joined: Path, signals: dict[str, Path], out: Path
+) -> str:
     from clicklift.ranking.boosting import lightgbm_predictions  # LightGBM takes a second to import
     from clicklift.ranking.training import stack_examples, train_variants
 

@@ -7,7 +7,7 @@ from clicklift.components.work.inputs import FINGERPRINT
 from clicklift.data.sources import fingerprint, source_files
 
 
-def validate(log: str, workspace: str, config: str, run: str, rows: Artifact) -> None:
+def validate(log: str, workspace: str, config: str, run: str, rows: Artifact, clicks: str, ads: str) -> None:
     job = Job(run=run or new_run_name(), workspace=location(workspace), config=config, log=location(log))
     with running("validate", job) as step:
         content = fingerprint(source_files(job.log))

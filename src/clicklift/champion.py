@@ -50,8 +50,12 @@ class Champion:
         """`predicted_ctr`, and on request the signals' columns, for rows as `read_rows` types them."""
         if typed["ad_id"].has_nulls():
             theirs = " and ".join(map(repr, self.bundle.config.theirs("ad_id")))
-            raise InputError(f"Every row needs an ad, in {theirs}; {typed['ad_id'].null_count():,} have none.")
-        names = [name for signal in self.bundle.signals.values() for name in signal.columns] if signals else []
+            raise InputError(
+                f"Every row needs an ad, in {theirs}; {typed['ad_id'].null_count():,} have none."
+            )
+        names = (
+            [name for signal in self.bundle.signals.values() for name in signal.columns] if signals else []
+        )
         none = pl.DataFrame(schema={"predicted_ctr": pl.Float64} | dict.fromkeys(names, pl.Float32))
         timed = typed.with_columns(pl.col("timestamp").fill_null(datetime.now(UTC)))
         return pl.concat([none, *self._scores(timed, names)])
@@ -64,4 +68,6 @@ class Champion:
     def _scores(self, typed: pl.DataFrame, names: list[str]) -> Iterator[pl.DataFrame]:
         for rows in typed.iter_slices(_ROWS_AT_ONCE):
             features = self.bundle.features(rows, self._snapshot.counters)
-            yield pl.DataFrame({"predicted_ctr": self.bundle.stack.predict(features)} | {n: features[n] for n in names})
+            yield pl.DataFrame(
+                {"predicted_ctr": self.bundle.stack.predict(features)} | {n: features[n] for n in names}
+            )

@@ -11,13 +11,14 @@ from clicklift.data.settings import LogSettings
 from clicklift.data.split import SplitSettings
 from clicklift.errors import InputError
 from clicklift.evaluation.settings import GateSettings
+from clicklift.feedback.settings import FeedbackSettings
 from clicklift.monitoring.settings import MonitorSettings
-from clicklift.ranking.settings import StackSettings
+from clicklift.ranking.settings import DEFAULT_SIGNALS, StackSettings
+from clicklift.retrieval.settings import RetrievalSettings
 from clicklift.settings import Settings, describe_problems, suggest
 from clicklift.signals import signal_names, signal_type
 
 DEFAULT_FILE = Path("clicklift.yaml")
-DEFAULT_SIGNALS = ["dssm", "tfidf"]
 _MAX_BYTES = 1 << 20
 
 
@@ -26,8 +27,10 @@ class Config(LogSettings):
     counters: CounterSettings = CounterSettings()
     signals: dict[str, SerializeAsAny[Settings]] = Field(DEFAULT_SIGNALS, validate_default=True)  # type: ignore[assignment]
     stack: StackSettings = StackSettings()
+    retrieval: RetrievalSettings = RetrievalSettings()
     gate: GateSettings = GateSettings()
     promotion: Literal["automatic", "manual"] = "automatic"
+    feedback: FeedbackSettings = FeedbackSettings()
     monitor: MonitorSettings = MonitorSettings()
     seed: int = Field(0, ge=0, lt=2**31)
 

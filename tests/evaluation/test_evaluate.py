@@ -78,7 +78,9 @@ def test_users_are_resampled_only_where_there_are_enough():
 @pytest.mark.parametrize("rows", [0, 1, 8])
 def test_a_holdout_without_clicks_has_no_figures_and_survives_json(rows):
     ones = np.ones(rows)
-    holdout = Holdout(hit=np.arange(rows), cluster=np.arange(rows), clicks=0 * ones, weight=ones, candidate=ones / 9)
+    holdout = Holdout(
+        hit=np.arange(rows), cluster=np.arange(rows), clicks=0 * ones, weight=ones, candidate=ones / 9
+    )
     found = evaluate(replace(holdout, champion=ones / 5, slices={"site": pl.Series(ones)}), SETTINGS, 0)
     assert found.llp is found.delta_llp is found.detectable_gain is found.candidate.auc is None
     assert Evaluation.model_validate_json(found.model_dump_json()) == found
@@ -98,7 +100,10 @@ def test_intervals_cover_where_a_users_rows_move_together():
     samples = [figures(Traffic(seed, hits=600, users=150, unseen=0.6, impressions=5)) for seed in range(200)]
     truth = figures(Traffic(200, hits=100_000, unseen=0.6, impressions=5))
     covered = Counter(
-        name for sample in samples for name, found in sample.items() if found.low <= truth[name].value <= found.high
+        name
+        for sample in samples
+        for name, found in sample.items()
+        if found.low <= truth[name].value <= found.high
     )
     assert all(180 <= covered[name] <= 198 for name in truth), covered
     print(covered)

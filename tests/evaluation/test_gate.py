@@ -41,7 +41,10 @@ def test_the_same_model_again_is_rejected_even_where_a_tie_would_do():
 def test_a_first_model_has_to_beat_a_constant_and_not_lose_to_the_stack_without_text():
     assert failed(with_text=GOOD, without_text=WEAK) == []
     assert failed(candidate=np.full(len(GOOD), GOOD.mean())) == ["better than a constant"]
-    assert failed(candidate=WEAK, with_text=WEAK, without_text=GOOD) == ["text does no harm", "no slice worse"]
+    assert failed(candidate=WEAK, with_text=WEAK, without_text=GOOD) == [
+        "text does no harm",
+        "no slice worse",
+    ]
     assert failed(candidate=WEAK, with_text=GOOD, without_text=WEAK) == []
 
 

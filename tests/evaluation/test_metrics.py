@@ -9,10 +9,18 @@ from hypothesis import strategies as st
 
 from clicklift.evaluation import metrics
 
-METRICS = [metrics.llp, metrics.log_loss, metrics.auc, metrics.calibration, metrics.expected_calibration_error]
+METRICS = [
+    metrics.llp,
+    metrics.log_loss,
+    metrics.auc,
+    metrics.calibration,
+    metrics.expected_calibration_error,
+]
 
 # Few distinct predictions, so that ties are common.
-ROW = st.tuples(st.integers(0, 3), st.sampled_from([0.01, 0.1, 0.3, 0.9]), st.integers(0, 3), st.integers(0, 4))
+ROW = st.tuples(
+    st.integers(0, 3), st.sampled_from([0.01, 0.1, 0.3, 0.9]), st.integers(0, 3), st.integers(0, 4)
+)
 ROWS = st.lists(ROW.filter(lambda row: row[2] + row[3]), min_size=1, max_size=12).map(sorted)
 
 
@@ -42,7 +50,9 @@ def test_llp_follows_from_normalized_entropy():
 
 @given(ROWS)
 def test_a_row_counts_as_its_impressions_one_by_one(rows):
-    single = [(hit, p, *label) for hit, p, clicks, misses in rows for label in [(1, 0)] * clicks + [(0, 1)] * misses]
+    single = [
+        (hit, p, *label) for hit, p, clicks, misses in rows for label in [(1, 0)] * clicks + [(0, 1)] * misses
+    ]
     for metric in METRICS:
         assert metric(*columns(rows)[1]) == pytest.approx(metric(*columns(single)[1]), nan_ok=True)
 

@@ -59,7 +59,9 @@ def test_it_opens_with_the_verdict_and_shows_every_part():
 def test_users_text_stays_text_and_nothing_is_loaded():
     def page(name):
         slices = {name: pl.Series(np.where(TRAFFIC.site == 0, name, "z"))}
-        return report(facts(name), candidate=TRAFFIC.without_text, champion=TRAFFIC.with_text, slices=slices)[0]
+        return report(facts(name), candidate=TRAFFIC.without_text, champion=TRAFFIC.with_text, slices=slices)[
+            0
+        ]
 
     hostile = page(HOSTILE)
     assert hostile.tags == page("plain").tags

@@ -13,7 +13,9 @@ SETTINGS = MonitorSettings()
 
 
 def read(traffic, factor=1, rows=slice(None)):
-    return Reading.of(traffic.with_text[rows] * factor, traffic.clicks[rows], traffic.weight[rows], traffic.hit[rows])
+    return Reading.of(
+        traffic.with_text[rows] * factor, traffic.clicks[rows], traffic.weight[rows], traffic.hit[rows]
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,12 +61,19 @@ def test_steady_traffic_seldom_alerts_though_slices_have_a_standing_bias():
     bias, alerts = np.linspace(0.8, 1.25, 8), 0
     for seed in range(50):
         past = Traffic(seed, hits=400, unseen=0.3, impressions=40, sites=8)
-        holdout = past.holdout(candidate=past.with_text * bias[past.site], slices={"site": pl.Series(past.site)})
+        holdout = past.holdout(
+            candidate=past.with_text * bias[past.site], slices={"site": pl.Series(past.site)}
+        )
         baseline = Baseline.of(evaluate(holdout, GateSettings(), seed))
         for window in range(20):
             now = Traffic([seed, window + 1], hits=400, unseen=0.3, impressions=40, sites=8)
             alerts += any(
-                assess(read(now, bias[site], now.site == site), baseline.reference("site", str(site)), 8, SETTINGS).status
+                assess(
+                    read(now, bias[site], now.site == site),
+                    baseline.reference("site", str(site)),
+                    8,
+                    SETTINGS,
+                ).status
                 == "alert"
                 for site in range(8)
             )

@@ -35,7 +35,9 @@ BIASED = ROWS.with_columns(pl.col("predicted_ctr") * np.where(TRAFFIC.site == 2,
 @pytest.fixture
 def check(tmp_path):
     def run(rows, baseline=None, **settings):
-        return check_calibration(rows, ["site"], MonitorSettings(**settings), tmp_path / "report.html", baseline)
+        return check_calibration(
+            rows, ["site"], MonitorSettings(**settings), tmp_path / "report.html", baseline
+        )
 
     return run
 
@@ -77,7 +79,11 @@ def test_a_bias_that_the_holdout_had_is_no_alert(check):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("rows", "status"),
-    [(ROWS.head(0), "not_enough_data"), (ROWS.head(8), "not_enough_data"), (ROWS.with_columns(clicks=0), "alert")],
+    [
+        (ROWS.head(0), "not_enough_data"),
+        (ROWS.head(8), "not_enough_data"),
+        (ROWS.with_columns(clicks=0), "alert"),
+    ],
     ids=["no rows", "few rows", "clicks stopped"],
 )
 def test_thin_traffic(check, rows, status):
@@ -117,9 +123,13 @@ def test_a_browser_shows_users_text_as_text_on_both_tabs(check, tmp_path):
     }, 2000)</script>"""
     report.write_text(report.read_text() + both_tabs)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom virtual-time-budget=4000" + " no-sandbox" * (os.geteuid() == 0)
+    flags += " disable-component-update dump-dom virtual-time-budget=4000" + " no-sandbox" * (
+        os.geteuid() == 0
+    )
     command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}/profile"]
-    page = Page(subprocess.run([*command, report.as_uri()], capture_output=True, text=True, check=True).stdout)
+    page = Page(
+        subprocess.run([*command, report.as_uri()], capture_output=True, text=True, check=True).stdout
+    )
     assert "Calibration is steady" in page.text
     assert f"site = '{HOSTILE}': calibration stays at its baseline" in page.text
     assert not page.tags["img"]

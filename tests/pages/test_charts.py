@@ -10,7 +10,6 @@ from clicklift.pages.svg import axis
 from markup import HOSTILE
 
 
-
 def parse(chart):
     return ElementTree.fromstring(f"<div>{chart}</div>")
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from clicklift.cli import data, demo, models, scoring, training
+from clicklift.cli import compare, counters, data, demo, models, monitoring, scoring, training
 from clicklift.cli.output import fail
 from clicklift.errors import ClickliftError, InputError
 
@@ -16,8 +16,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, training.run, scoring.predict, scoring.serve, training.monitor, data.simulate):
+for command in (demo.demo, training.run, scoring.predict, scoring.serve, data.simulate):
     app.command()(command)
+app.add_typer(compare.app)
+app.add_typer(monitoring.app)
+app.add_typer(counters.app, name="counters")
 app.add_typer(models.app, name="models")
 app.add_typer(data.importers, name="import")
 

@@ -32,7 +32,10 @@ def simulate(
     days: Annotated[float, Option(min=0, max=3650, help="How long the log is.")] = 14,
     drift: Annotated[
         list[str] | None,
-        Option(metavar="KEY=VALUE", help="A change: day=10, factor=0.8, vocabulary=0.5, site=news-en. Repeat for each key."),
+        Option(
+            metavar="KEY=VALUE",
+            help="A change: day=10, factor=0.8, vocabulary=0.5, site=news-en. Repeat for each key.",
+        ),
     ] = None,
     workspace: UnusedWorkspace = None,
     config: UnusedConfig = None,
@@ -49,12 +52,21 @@ def simulate(
     if drift:
         given = {key: value for key, _, value in (part.partition("=") for part in drift)}
         try:
-            change = Drift.model_validate({"start": START + timedelta(float(given.pop("day", from_day)))} | given)
+            change = Drift.model_validate(
+                {"start": START + timedelta(float(given.pop("day", from_day)))} | given
+            )
         except ValueError as error:
             problem = describe_problems(error) if isinstance(error, ValidationError) else "day takes a number"
             raise InputError(f"--drift: {problem}") from error
     made = write_simulation(
-        out, rows, ads, seed, users=users, drift=change, start=START + timedelta(from_day), duration=timedelta(days)
+        out,
+        rows,
+        ads,
+        seed,
+        users=users,
+        drift=change,
+        start=START + timedelta(from_day),
+        duration=timedelta(days),
     )
     if json:
         show_json(made.model_dump(mode="json", exclude={"format"}) | {"log": (out / "log").resolve()})
@@ -64,7 +76,13 @@ def simulate(
 
 
 @importers.command()
-def mind(source: Source, out: Out, workspace: UnusedWorkspace = None, config: UnusedConfig = None, json: Json = False) -> None:
+def mind(
+    source: Source,
+    out: Out,
+    workspace: UnusedWorkspace = None,
+    config: UnusedConfig = None,
+    json: Json = False,
+) -> None:
     """Microsoft's news clicks. A user's last 20 titles stand for the query."""
     from clicklift.importers.mind import import_mind
 
@@ -72,7 +90,13 @@ def mind(source: Source, out: Out, workspace: UnusedWorkspace = None, config: Un
 
 
 @importers.command()
-def kdd2012(source: Source, out: Out, workspace: UnusedWorkspace = None, config: UnusedConfig = None, json: Json = False) -> None:
+def kdd2012(
+    source: Source,
+    out: Out,
+    workspace: UnusedWorkspace = None,
+    config: UnusedConfig = None,
+    json: Json = False,
+) -> None:
     """Search ads from KDD Cup 2012, track 2. Timestamps are made up."""
     from clicklift.importers.kdd2012 import import_kdd2012
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from clicklift.cli.monitoring import show_monitoring
 from clicklift.cli.options import Json, UnusedConfig
 from clicklift.cli.output import say, show_json, show_table, step_progress
-from clicklift.cli.training import outcome_document, show_monitoring, show_outcome
+from clicklift.cli.training import outcome_document, show_outcome
 from clicklift.errors import ClickliftError, InputError
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def demo(
     from clicklift.components.step import new_run_name
     from clicklift.config import Config
     from clicklift.pipelines import runs
+    from clicklift.pipelines.monitoring import check
     from clicklift.serving.launch import serving
     from clicklift.simulator.settings import Drift
     from clicklift.simulator.world import World, write_simulation
@@ -62,9 +64,11 @@ def demo(
     }
     for name, (title, drift) in later.items():
         heading(title)
-        write_simulation(simulated / name, _LATER_ROWS, _ADS, drift=drift, start=end, duration=timedelta(days=2))
+        write_simulation(
+            simulated / name, _LATER_ROWS, _ADS, drift=drift, start=end, duration=timedelta(days=2)
+        )
         with step_progress() as progress:
-            result, report = runs.monitor(str(simulated / name / "log"), store, None, progress)
+            result, report = check(str(simulated / name / "log"), store, None, progress)
         document[name] = {"status": result.status, "reasons": result.reasons, "report": report}
         if not json:
             show_monitoring(result, report)

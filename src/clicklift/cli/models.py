@@ -18,7 +18,9 @@ Reason = Annotated[str, Option(help="Why; it is kept in the history.")]
 
 
 @app.command("list")
-def list_(workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: UnusedConfig = None, json: Json = False) -> None:
+def list_(
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: UnusedConfig = None, json: Json = False
+) -> None:
     """Every version with its verdict, and the history of champions."""
     from clicklift.registry.champion import changes
     from clicklift.registry.versions import all_versions

@@ -10,7 +10,9 @@ from clicklift import WORKSPACE_VARIABLE
 Log = Annotated[str, Argument(help="A file, folder or glob: Parquet, CSV, TSV or JSON Lines.", metavar="LOG")]
 WorkspaceDir = Annotated[
     str,
-    Option("--workspace", metavar="DIR", envvar=WORKSPACE_VARIABLE, help="Where models and their data are kept."),
+    Option(
+        "--workspace", metavar="DIR", envvar=WORKSPACE_VARIABLE, help="Where models and their data are kept."
+    ),
 ]
 ConfigFile = Annotated[
     Path | None,

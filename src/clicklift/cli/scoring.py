@@ -34,7 +34,9 @@ def predict(
         raise InputError(f"{out} is one of the input files. Name another with --out.")
     settings = champion.bundle.config
     if given:  # it may say how these files are read, but the model decides which features there are
-        stated = {name: getattr(given, name) for name in ("columns", "read") if name in given.model_fields_set}
+        stated = {
+            name: getattr(given, name) for name in ("columns", "read") if name in given.model_fields_set
+        }
         settings = settings.model_copy(update=stated)
     unknown: set[str] = set()
 
@@ -47,9 +49,13 @@ def predict(
 
     count = write_rows(scored(), out)
     if unknown:
-        warn(f"The model also reads {', '.join(sorted(unknown))}. The rows lack them, so they count as unknown.")
+        warn(
+            f"The model also reads {', '.join(sorted(unknown))}. The rows lack them, so they count as unknown."
+        )
     if json:
-        show_json({"version": champion.version, "rows": count, "out": out.resolve(), "unknown": sorted(unknown)})
+        show_json(
+            {"version": champion.version, "rows": count, "out": out.resolve(), "unknown": sorted(unknown)}
+        )
     else:
         say(f"Scored {count:,} rows with version {champion.version}: {out}")
 

@@ -1,19 +1,28 @@
-"""The commands that run a pipeline: `run` and `monitor`."""
+"""`clicklift run`, and how a version is shown."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from clicklift import DEFAULT_WORKSPACE
 from clicklift.cli.options import ConfigFile, Json, Log, WorkspaceDir
 from clicklift.cli.output import figure, say, show_json, step_progress, warn
 
 if TYPE_CHECKING:
-    from clicklift.monitoring.results import MonitorResult
     from clicklift.registry.champion import Outcome, Version
     from clicklift.storage import Workspace
 
 
-def run(log: Log, workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: ConfigFile = None, json: Json = False) -> None:
+def run(
+    log: Log,
+    clicks: Annotated[str, Option(metavar="TABLE", help="The clicks, if LOG holds only impressions.")] = "",
+    ads: Annotated[
+        str, Option(metavar="TABLE", help="The ads' texts and attributes, if LOG lacks them.")
+    ] = "",
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    config: ConfigFile = None,
+    json: Json = False,
+) -> None:
     """Train a model on a click log, and promote it if it passes the gate."""
     from clicklift.config import Config, load_config
     from clicklift.data.summary import ValidationSummary
@@ -22,29 +31,13 @@ def run(log: Log, workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: ConfigFil
 
     store, settings = Workspace(workspace), load_config(config) or Config()
     with step_progress() as progress:
-        outcome = train(log, store, settings, progress)
+        outcome = train(log, store, settings, progress, clicks, ads)
     for warning in ValidationSummary.open(store.fetch(outcome.version.rows)).warnings:
         warn(warning)
     if json:
         show_json(outcome_document(outcome, store))
     else:
         show_outcome(outcome, store)
-
-
-def monitor(
-    log: Log, workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: ConfigFile = None, json: Json = False
-) -> None:
-    """Check whether the champion's CTRs still match the clicks of a labelled log."""
-    from clicklift.config import load_config
-    from clicklift.pipelines import runs
-    from clicklift.storage import Workspace
-
-    with step_progress() as progress:
-        result, report = runs.monitor(log, Workspace(workspace), load_config(config), progress)
-    if json:
-        show_json(result.model_dump(mode="json", exclude={"format"}) | {"report": report})
-    else:
-        show_monitoring(result, report)
 
 
 def version_document(version: "Version", workspace: "Workspace") -> dict[str, Any]:
@@ -71,7 +64,9 @@ def show_outcome(outcome: "Outcome", workspace: "Workspace") -> None:
     if outcome.promoted:
         say(f"Version {number} is the champion.", "bold green")
     else:
-        standing = f"Version {outcome.champion} stays champion." if outcome.champion else "There is no champion."
+        standing = (
+            f"Version {outcome.champion} stays champion." if outcome.champion else "There is no champion."
+        )
         say(f"Version {number} was not promoted. {standing}", "bold yellow")
     show_version(outcome.version, outcome.reasons, workspace)
 
@@ -87,17 +82,3 @@ def show_version(version: "Version", reasons: list[str], workspace: "Workspace")
     }
     say("  " + " · ".join(f"{name} {value}" for name, value in figures.items() if value != "n/a"))
     say(f"  Report: {version_document(version, workspace)['report']}")
-
-
-def show_monitoring(result: "MonitorResult", report: Path) -> None:
-    headline, style = {
-        "ok": ("Calibration holds.", "bold green"),
-        "alert": ("Alert: calibration has drifted.", "bold red"),
-        "not_enough_data": ("Not enough data to judge.", "bold yellow"),
-    }[result.status]
-    say(headline, style)
-    for reason in result.reasons[:5]:
-        say(f"  - {reason}")
-    if len(result.reasons) > 5:
-        say(f"  and {len(result.reasons) - 5} more")
-    say(f"  Report: {report}")

@@ -1,6 +1,7 @@
 """Source columns as our columns: one typing for validation, `predict`, catalogues and older champions."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
@@ -62,10 +63,12 @@ def conform(
     columns = []
     for ours, theirs in located.items():
         try:
-            columns.append(_typed([rows[name] for name in theirs], kind_of(ours, settings), settings).alias(ours))
+            columns.append(
+                _typed([rows[name] for name in theirs], kind_of(ours, settings), settings).alias(ours)
+            )
         except InputError as error:
             raise InputError(f"{where}, column {theirs[0]!r}: {error}") from error
-    return pl.DataFrame(columns, height=rows.height)
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=rows.height)
 
 
 def _typed(parts: list[pl.Series], kind: Kind, settings: LogSettings) -> pl.Series:
@@ -101,19 +104,31 @@ def read_rows(
 
     No label is needed and no row is dropped or moved: one that cannot be read is an error. No batch is empty.
     """
-    wanted = _wanted(fields)
     for file in source_files(location):
         for batch in read_batches(file, settings):
             if batch.malformed:
                 row, text = batch.malformed[0]
                 raise InputError(f"{file}, row {row} does not fit the file's columns: {text!r}")
             if batch.rows.height:
-                located = locate(batch.rows.columns, wanted, settings)
-                typed = conform(batch.rows, located, settings, str(file))
-                for column in typed:
-                    _refuse_unreadable(column, batch, located[column.name][0], settings)
-                absent = (no_values(ours, settings) for ours in wanted if ours not in located)
-                yield batch.rows, typed.with_columns(absent).select(wanted)
+                yield batch.rows, _type_batch(batch, settings, fields)
+
+
+def type_rows(source: pl.DataFrame, settings: LogSettings, fields: Fields) -> pl.DataFrame:
+    """What `read_rows` gives for source rows that are in memory."""
+    return _type_batch(
+        Batch(Path("the rows"), source, pl.int_range(source.height, eager=True), []), settings, fields
+    )
+
+
+def _type_batch(batch: Batch, settings: LogSettings, fields: Fields) -> pl.DataFrame:
+    wanted = _wanted(fields)
+    located = locate(batch.rows.columns, wanted, settings)
+    typed = conform(batch.rows, located, settings, str(batch.file))
+    for column in typed:
+        _refuse_unreadable(column, batch, located[column.name][0], settings)
+    return typed.with_columns(no_values(ours, settings) for ours in wanted if ours not in located).select(
+        wanted
+    )
 
 
 def _refuse_unreadable(column: pl.Series, batch: Batch, theirs: str, settings: LogSettings) -> None:
@@ -156,7 +171,9 @@ def reconform(
         theirs = " and ".join(map(repr, wanted.theirs(lacking[0]) or lacking[:1]))
         raise InputError(f"the log has no values in {theirs}, which the model reads as {lacking[0]!r}")
     # The files were read by this log's rules, so its decimal mark holds.
-    typed = conform(pl.DataFrame(source), located, wanted.model_copy(update={"read": validated_with.read}), "the log")
+    typed = conform(
+        pl.DataFrame(source), located, wanted.model_copy(update={"read": validated_with.read}), "the log"
+    )
     return rows.with_columns(
         column.set(column.abs() > MAX_NUMBER, None) if column.dtype.is_float() else column for column in typed
     )

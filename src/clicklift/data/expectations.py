@@ -86,7 +86,9 @@ class Inspector:
         table = pd.DataFrame({column.name: column.to_numpy() for column in numbers}, copy=False)
         numbered = [rule.expectation.copy(update={"meta": {"rule": i}}) for i, rule in enumerate(rules)]
         batch = self._batches.get_batch({"dataframe": table})
-        outcome = batch.validate(gx.ExpectationSuite("log", expectations=numbered), result_format=_EVERY_INDEX)
+        outcome = batch.validate(
+            gx.ExpectationSuite("log", expectations=numbered), result_format=_EVERY_INDEX
+        )
         broken = np.full(rows.height, len(rules), np.int16)
         for result in outcome.results:
             if not result.success:

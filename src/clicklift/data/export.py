@@ -55,6 +55,8 @@ def _for_spreadsheets(rows: pl.DataFrame) -> pl.DataFrame:
         if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime)):
             column = as_text(column)
             if (runs := column.str.contains(_FORMULA)).any():
-                column = ("'" + column).zip_with(runs & ~column.str.contains(_NUMBER), column).alias(column.name)
+                column = (
+                    ("'" + column).zip_with(runs & ~column.str.contains(_NUMBER), column).alias(column.name)
+                )
         columns.append(column.alias(f"'{column.name}") if re.match(_FORMULA, column.name) else column)
     return pl.DataFrame(columns)

@@ -87,7 +87,9 @@ def _long_line(file: Path) -> InputError:
 
 def _check_names(file: Path, names: Sequence[str]) -> None:
     if len(names) > MAX_COLUMNS:
-        raise InputError(f"{file} has {len(names):,} columns, past the limit of {MAX_COLUMNS:,}; export fewer")
+        raise InputError(
+            f"{file} has {len(names):,} columns, past the limit of {MAX_COLUMNS:,}; export fewer"
+        )
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"{file} has two columns named {twice[0][:40]!r}; give the names under read.header, "
@@ -172,7 +174,9 @@ def _find_header(file: Path, settings: LogSettings) -> _Header | None:
                 continue
             for separator in read.separator or ("\t,;|" if format_of(file) == "tsv" else ",;\t|"):
                 quoting = csv.QUOTE_MINIMAL if read.quotes else csv.QUOTE_NONE
-                names = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, quoting=quoting))
+                names = next(
+                    csv.reader([line[: csv.field_size_limit()]], delimiter=separator, quoting=quoting)
+                )
                 headers.append(_Header(names, separator, number))
             if fixed or number > _LINES_ABOVE_HEADER:
                 break
@@ -182,7 +186,9 @@ def _find_header(file: Path, settings: LogSettings) -> _Header | None:
         nearest = min(headers, key=lambda header: abs(len(header.names) - len(read.header or ())))
         return _Header(list(read.header), nearest.separator, read.skip_rows or 0)
     best = max(headers, key=lambda h: (len(known.intersection(map(fold, h.names))), -h.lines, len(h.names)))
-    return best._replace(names=[name if name.strip() else f"column_{i}" for i, name in enumerate(best.names, 1)])
+    return best._replace(
+        names=[name if name.strip() else f"column_{i}" for i, name in enumerate(best.names, 1)]
+    )
 
 
 def _delimited(file: Path, settings: LogSettings) -> Iterator[Batch]:
@@ -202,12 +208,18 @@ def _delimited(file: Path, settings: LogSettings) -> Iterator[Batch]:
     for rows in _csv_blocks(file, header, settings.read, set_aside):
         numbers = _numbered(first, rows.height, [*malformed, *blank])
         first = numbers[-1] + 1 if rows.height else first
-        batch = Batch(file, rows, numbers, [line for line in malformed if line.row < first or not rows.height])
+        batch = Batch(
+            file, rows, numbers, [line for line in malformed if line.row < first or not rows.height]
+        )
         del malformed[: len(batch.malformed)]
         blank[:] = [line for line in blank if line.row >= first]
         _refuse_swallowed_rows(batch, header)
         filled = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        yield batch if filled.all() else replace(batch, rows=rows.filter(filled), numbers=numbers.filter(filled))
+        yield (
+            batch
+            if filled.all()
+            else replace(batch, rows=rows.filter(filled), numbers=numbers.filter(filled))
+        )
 
 
 def _csv_blocks(file: Path, header: _Header, read: ReadSettings, set_aside: Any) -> Iterator[pl.DataFrame]:

@@ -30,7 +30,9 @@ def whole_hits(ranges: Iterable[tuple[pl.DataFrame, int]], span: timedelta) -> I
         is_open = starts >= end - span_us
         waiting = [rows.filter(is_open)]
         if not is_open.all():
-            yield _mark_repeats(_ordered(rows.with_columns(starts.cast(rows["timestamp"].dtype)).filter(~is_open)))
+            yield _mark_repeats(
+                _ordered(rows.with_columns(starts.cast(rows["timestamp"].dtype)).filter(~is_open))
+            )
 
 
 def _hit_starts(rows: pl.DataFrame, span_us: int) -> pl.Series:

@@ -60,7 +60,9 @@ class Intake:
         for index, file in enumerate(self._files):
             for batch in read_batches(file, self._settings, self._size):
                 lines = pl.DataFrame(batch.malformed, {NUMBER: pl.Int64, "text": pl.String}, orient="row")
-                self._ledger.set_aside(lines.with_columns(pl.lit(index).alias(FILE)), MALFORMED, lines["text"])
+                self._ledger.set_aside(
+                    lines.with_columns(pl.lit(index).alias(FILE)), MALFORMED, lines["text"]
+                )
                 if batch.rows.height:
                     group.append(self._type(batch, index))
                     height, size = height + batch.rows.height, size + int(batch.rows.estimated_size())
@@ -136,7 +138,9 @@ class Intake:
         rules = rules_for(ours, self._settings)
         for rule in rules:
             if rule.reason not in self._ledger.checks:
-                theirs = next((typed.located[rule.column] for typed in group if rule.column in typed.located), [])
+                theirs = next(
+                    (typed.located[rule.column] for typed in group if rule.column in typed.located), []
+                )
                 self._ledger.checks[rule.reason] = Check(
                     reason=rule.reason,
                     expectation=rule.expectation.expectation_type,

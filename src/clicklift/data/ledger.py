@@ -54,7 +54,9 @@ class Ledger:
 
     def refuse_past(self, share: float, limit: float) -> None:
         """Raises if more than `share` of the rows read are bad; the message gives the configured `limit`."""
-        broken = sorted((check for check in self.checks.values() if check.rows), key=lambda check: -check.rows)
+        broken = sorted(
+            (check for check in self.checks.values() if check.rows), key=lambda check: -check.rows
+        )
         bad = sum(check.rows for check in broken)
         if bad <= share * self.read:
             return
@@ -64,7 +66,9 @@ class Ledger:
         ]
         for check in broken[:5]:
             column = f" (column {check.column!r})" if check.column else ""
-            lines.append(f"  {check.rows:,} where {check.reason}{column}{check.remedy and '; '}{check.remedy}")
+            lines.append(
+                f"  {check.rows:,} where {check.reason}{column}{check.remedy and '; '}{check.remedy}"
+            )
             for example in check.examples:
                 value = "" if example.value is None else f": {example.value[:80]!r}"
                 lines.append(f"    {example.file}, row {example.row}{value}")

@@ -62,8 +62,14 @@ class TimeSorter:
     def _read(self, run: _Run, start: int, end: int) -> pl.DataFrame:
         before, after = np.searchsorted(run.marks, [start, end]).tolist()
         before = max(before - 1, 0)
-        rows = pl.scan_ipc(run.file, glob=False).slice(before * self._stride, (after - before) * self._stride).collect()
-        first, last = np.searchsorted(rows.select(_MICROSECONDS).to_series().to_numpy(), [start, end]).tolist()
+        rows = (
+            pl.scan_ipc(run.file, glob=False)
+            .slice(before * self._stride, (after - before) * self._stride)
+            .collect()
+        )
+        first, last = np.searchsorted(
+            rows.select(_MICROSECONDS).to_series().to_numpy(), [start, end]
+        ).tolist()
         return rows[first:last]
 
 

@@ -43,7 +43,9 @@ def source_files(location: str) -> list[Path]:
         problem = "holds no data files" if path.exists() else "matches no file"
         raise InputError(f"{location} {problem}; give a Parquet, CSV, TSV or JSON Lines file, folder or glob")
     if streams := [file for file in files if not file.is_file()]:
-        raise InputError(f"{streams[0]} is not a regular file; logs are read more than once, so save it first")
+        raise InputError(
+            f"{streams[0]} is not a regular file; logs are read more than once, so save it first"
+        )
     return sorted(files, key=lambda file: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)), file))
 
 

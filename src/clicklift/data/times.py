@@ -120,7 +120,10 @@ def _from_spelled(text: pl.Series, read: ReadSettings) -> pl.Series:
         return _parse(iso, _ISO[0], read).fill_null(_parse(iso, _ISO[1], read))
 
     day_first, month_first = read_as(True), read_as(False)
-    only_day, only_month = day_first.is_not_null() & month_first.is_null(), day_first.is_null() & month_first.is_not_null()
+    only_day, only_month = (
+        day_first.is_not_null() & month_first.is_null(),
+        day_first.is_null() & month_first.is_not_null(),
+    )
     if only_day.any() != only_month.any():  # a 13th or later shows the order
         return day_first if only_day.any() else month_first
     if (doubtful := day_first.ne_missing(month_first)).any():

@@ -47,11 +47,17 @@ def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path)
             sorter.add(rows)
         _refuse_unlearnable(location, settings, ledger, clicks, impressions)
 
-        derives_depth = "hit_id" in intake.filled and "depth" not in intake.filled and settings.negative_rate == 1
+        derives_depth = (
+            "hit_id" in intake.filled and "depth" not in intake.filled and settings.negative_rate == 1
+        )
         fields = fields_of(intake.filled | ({"depth"} if derives_depth else set()), settings)
-        hits = whole_hits(sorter.ranges(), settings.validation.hit_span if "hit_id" in intake.filled else timedelta())
+        hits = whole_hits(
+            sorter.ranges(), settings.validation.hit_span if "hit_id" in intake.filled else timedelta()
+        )
         cleaned = (_clean(rows, settings, ledger, derives_depth) for rows in hits)
-        stored = _stored(cleaned, fields, [n for n in ("predicted_ctr", "bid") if n in intake.filled], settings)
+        stored = _stored(
+            cleaned, fields, [n for n in ("predicted_ctr", "bid") if n in intake.filled], settings
+        )
         log = Log.write(out / "log", fields, partitions(stored, settings.validation.partition_rows))
 
     totals = log.totals
@@ -79,7 +85,9 @@ def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path)
     return summary
 
 
-def _refuse_unlearnable(location: str, settings: LogSettings, ledger: Ledger, clicks: int, shown: int) -> None:
+def _refuse_unlearnable(
+    location: str, settings: LogSettings, ledger: Ledger, clicks: int, shown: int
+) -> None:
     label = f"column {settings.theirs('clicks')[0]!r}"
     if not ledger.read:
         raise InputError(f"{location} has no rows; export a period with traffic")

@@ -35,7 +35,9 @@ def as_text(values: pl.Series) -> pl.Series:
     elif isinstance(values.dtype, pl.List) and not values.dtype.inner.is_nested():
         text = values.cast(pl.List(pl.String)).list.join(" ")
     elif values.dtype.is_nested() or values.dtype == pl.Duration:
-        dumped = [v if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in values.to_list()]
+        dumped = [
+            v if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in values.to_list()
+        ]
         text = pl.Series(values.name, dumped, pl.String)
     elif values.dtype == pl.Binary:
         try:
@@ -105,7 +107,6 @@ def _decimal_mark(digits: pl.Series, whole: bool) -> Literal[".", ","]:
     doubtful = digits.filter(digits.str.contains(_THOUSANDS) & digits.str.contains(",", literal=True))
     if point == comma and len(doubtful) and not (whole and not doubtful.str.ends_with(",000").all()):
         raise InputError(
-            f"{doubtful[0]!r} could have a decimal comma or grouped digits; "
-            'set read.decimal to "," or to "."'
+            f'{doubtful[0]!r} could have a decimal comma or grouped digits; set read.decimal to "," or to "."'
         )
     return "," if comma > point else "."

@@ -44,9 +44,7 @@ def widgets(
     status, _ = conclude(overall, slices)
     parts = [overall, *worst_first(slices)]
     figures = {
-        "calibration": number(
-            overall.calibration.value if overall.calibration else None, ".3f"
-        ),
+        "calibration": number(overall.calibration.value if overall.calibration else None, ".3f"),
         "baseline": number(overall.baseline, ".3f"),
         "clicks": number(overall.clicks),
         "calibration error": number(overall.calibration_error, ".3%"),

@@ -102,7 +102,9 @@ def _best_offset(examples: Examples) -> Offset:
     definition = examples.schema.counters
     base_ctr = float(np.clip(examples.clicks.sum() / examples.weight.sum(), 1e-9, 1 - 1e-9))
     half_lives, names = definition.settings.half_lives, definition.feature_names
-    traffic = zip(half_lives, names[definition.traffic_clicks], names[definition.traffic_impressions], strict=True)
+    traffic = zip(
+        half_lives, names[definition.traffic_clicks], names[definition.traffic_impressions], strict=True
+    )
     offsets = [
         Offset(base_ctr=base_ctr, clicks=clicks, impressions=impressions)
         for half_life, clicks, impressions in traffic

@@ -128,7 +128,9 @@ class Schema(BaseModel):
         features = batch.values()
         features.update(zip(self.counters.feature_names, counters, strict=True))
         for name, signal in signals.items():
-            scores = signal.score(batch.contexts.signals[name], batch.ads.signals[name], batch.context, batch.ad)
+            scores = signal.score(
+                batch.contexts.signals[name], batch.ads.signals[name], batch.context, batch.ad
+            )
             features.update(zip(signal.columns, scores, strict=True))
         return features
 

@@ -4,6 +4,8 @@ from pydantic import Field
 
 from clicklift.settings import Settings
 
+DEFAULT_SIGNALS = ["dssm", "tfidf"]
+
 
 class StackSettings(Settings):
     trees: int = Field(300, gt=0)

@@ -48,7 +48,9 @@ class Stack:
 
     def predict(self, features: Features) -> Doubles:
         """Each pair's CTR."""
-        return sigmoid(self.layout.offset.logits(features) + self.forest.raw_scores(self.layout.matrix(features)))
+        return sigmoid(
+            self.layout.offset.logits(features) + self.forest.raw_scores(self.layout.matrix(features))
+        )
 
     def save(self, folder: Path) -> None:
         (folder / "forest").mkdir(parents=True)

@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from clicklift.errors import InputError
 from clicklift.storage import Records, Workspace
 
-
 # What a version's evaluation folder holds.
 REPORT, EVALUATION, PREDICTIONS = "report.html", "evaluation.json", "predictions.parquet"
 OUTCOME = "outcome.json"
@@ -30,6 +29,7 @@ class Version(BaseModel):
     rows: str
     bundle: str
     counters: str
+    ads: str = ""  # a Parquet file of the log's ads, as each was last seen
     evaluation: str
     signals: list[str]
     approved: bool

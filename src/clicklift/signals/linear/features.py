@@ -134,7 +134,9 @@ class Features:
         values = {*fields.all} - {*fields.context_text, *fields.ad_text}
         for left, right in self._crosses:
             limit = settings.max_words if {left, right} & values else settings.crossed_words
-            terms.append((self._block(left, fields.context_text, limit), self._block(right, fields.ad_text, limit)))
+            terms.append(
+                (self._block(left, fields.context_text, limit), self._block(right, fields.ad_text, limit))
+            )
         terms += [(block, None) for block in self._own_blocks(fields.context, fields.context_text)]
         return terms + [(None, block) for block in self._own_blocks(fields.ad, fields.ad_text)]
 

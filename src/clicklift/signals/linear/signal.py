@@ -25,7 +25,11 @@ from clicklift.signals.protocol import Diagnostics
 
 LOG_LOSS = "log loss of each row before it was learned"
 
-_TEXT_COLUMNS = {ftrl.CONTEXT_TEXT: "linear.context_text", ftrl.AD_TEXT: "linear.ad_text", ftrl.CROSSED_TEXT: "linear.crossed_text"}
+_TEXT_COLUMNS = {
+    ftrl.CONTEXT_TEXT: "linear.context_text",
+    ftrl.AD_TEXT: "linear.ad_text",
+    ftrl.CROSSED_TEXT: "linear.crossed_text",
+}
 _ROWS_AT_ONCE = 65_536
 _CURVE_POINTS = 40
 _NO_SIDE = Side(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 1), np.int64))

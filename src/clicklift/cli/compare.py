@@ -1,0 +1,5 @@
+"""`clicklift compare`: what each signal adds."""
+
+from typer import Typer
+
+app = Typer()

@@ -1,0 +1,5 @@
+"""`clicklift counters`: the live counters."""
+
+from typer import Typer
+
+app = Typer()
