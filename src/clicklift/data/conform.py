@@ -9,8 +9,8 @@ import polars as pl
 from clicklift.data.fields import SOURCE, Fields
 from clicklift.data.formats import Batch, read_batches
 from clicklift.data.limits import MAX_ID_BYTES, MAX_NUMBER, MAX_TEXT_BYTES
-from clicklift.data.names import fold, locate
-from clicklift.data.settings import ID_COLUMNS, STANDARD_COLUMNS, LogSettings
+from clicklift.data.names import fold, is_own, locate, locate_names
+from clicklift.data.settings import ID_COLUMNS, STANDARD_COLUMNS, LogSettings, ReadSettings
 from clicklift.data.sources import source_files
 from clicklift.data.times import TIME, UNREADABLE_TIME, as_time
 from clicklift.data.values import as_id, as_number, as_text
@@ -60,22 +60,21 @@ def conform(
     rows: pl.DataFrame, located: Mapping[str, Sequence[str]], settings: LogSettings, where: str
 ) -> pl.DataFrame:
     """The located columns under our names and types, with stand-ins for the values that cannot be read."""
+    read = ReadSettings() if is_own(rows) else settings.read
     columns = []
     for ours, theirs in located.items():
         try:
-            columns.append(
-                _typed([rows[name] for name in theirs], kind_of(ours, settings), settings).alias(ours)
-            )
+            columns.append(_typed([rows[name] for name in theirs], kind_of(ours, settings), read).alias(ours))
         except InputError as error:
             raise InputError(f"{where}, column {theirs[0]!r}: {error}") from error
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=rows.height)
 
 
-def _typed(parts: list[pl.Series], kind: Kind, settings: LogSettings) -> pl.Series:
+def _typed(parts: list[pl.Series], kind: Kind, read: ReadSettings) -> pl.Series:
     if kind == "time":
-        return as_time(parts[0], settings.read)
+        return as_time(parts[0], read)
     if kind in ("count", "number"):
-        return as_number(parts[0], settings.read.decimal, whole=kind == "count")
+        return as_number(parts[0], read.decimal, whole=kind == "count")
     texts = [as_id(part) if kind == "id" else as_text(part) for part in parts]
     if len(texts) == 1:
         return texts[0]
@@ -93,7 +92,7 @@ def _wanted(fields: Fields) -> list[str]:
 
 def absent_columns(source: pl.DataFrame, settings: LogSettings, fields: Fields) -> list[str]:
     """The columns that `read_rows` filled with nulls, since its source rows do not have them."""
-    located = locate(source.columns, _wanted(fields), settings)
+    located = locate(source, _wanted(fields), settings)
     return [ours for ours in _wanted(fields) if ours not in located]
 
 
@@ -122,7 +121,7 @@ def type_rows(source: pl.DataFrame, settings: LogSettings, fields: Fields) -> pl
 
 def _type_batch(batch: Batch, settings: LogSettings, fields: Fields) -> pl.DataFrame:
     wanted = _wanted(fields)
-    located = locate(batch.rows.columns, wanted, settings)
+    located = locate(batch.rows, wanted, settings)
     typed = conform(batch.rows, located, settings, str(batch.file))
     for column in typed:
         _refuse_unreadable(column, batch, located[column.name][0], settings)
@@ -164,7 +163,7 @@ def reconform(
         return ours in validated and same[0] == same[1]
 
     changed = [ours for ours in fields.all if not is_unchanged(ours)]
-    located = locate(source, changed, wanted)
+    located = locate_names(source, changed, wanted)
     if "depth" in changed and "depth" in validated and not wanted.theirs("depth"):
         located["depth"] = ["depth"]
     if lacking := [ours for ours in changed if ours not in located]:

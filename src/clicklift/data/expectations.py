@@ -12,6 +12,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from numpy.typing import NDArray
 
 from clicklift.data.conform import MAX_BYTES, kind_of
+from clicklift.data.fields import WEIGHT
 from clicklift.data.limits import MAX_NUMBER
 from clicklift.data.settings import REQUIRED_COLUMNS, LogSettings
 from clicklift.data.times import time_limits
@@ -22,6 +23,7 @@ _RANGES = {
     "clicks": (0, _MAX_COUNT, "0/1, true/false, yes/no or a count"),
     "impressions": (1, _MAX_COUNT, "a count of 1 or more"),
     "predicted_ctr": (0, 1, "a probability"),
+    WEIGHT: (1e-9, MAX_NUMBER, "a number above 0"),
     "is_bot": (0, 1, "0/1, true/false or yes/no"),
     **dict.fromkeys(("position", "depth", "bid"), (0, MAX_NUMBER, "a number of 0 or more")),
 }
@@ -49,7 +51,11 @@ def rules_for(columns: Collection[str], settings: LogSettings) -> list[Rule]:
     ]
     for name in columns:
         kind = kind_of(name, settings)
-        remedy = "" if name in REQUIRED_COLUMNS else f"to ignore the column, set columns: {{{name}: null}}"
+        remedy = (
+            ""
+            if name in (*REQUIRED_COLUMNS, WEIGHT)
+            else f"to ignore the column, set columns: {{{name}: null}}"
+        )
         if name in settings.declared:
             remedy = "declare it as categorical" if kind == "number" else "declare it as text or shorten it"
         if kind == "time":

@@ -10,6 +10,8 @@ WEIGHT = "_weight"
 """Float64: the impressions that the row stands for, `clicks + (impressions - clicks) / negative_rate`."""
 SOURCE = "source:"
 """The prefix of source columns that the config does not use, kept for bundles with another config."""
+MANIFEST = "log.json"
+"""The file beside a validated log's partitions that lists them."""
 
 
 class Fields(BaseModel):

@@ -47,7 +47,7 @@ def read_batches(file: Path, settings: LogSettings, size: int = BATCH_ROWS) -> I
     """The file's rows, at most `size` at a time, without blank ones and with its Hive columns."""
     if file.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip", ".avro", ".orc"):
         raise InputError(f"{file}: {file.suffix} files are not read; export Parquet, CSV, TSV or JSON Lines")
-    kind = settings.read.format or format_of(file) or "csv"
+    kind = "parquet" if format_of(file) == "parquet" else settings.read.format or format_of(file) or "csv"
     reader = {"parquet": _parquet, "jsonl": _json_lines}.get(kind, _delimited)
     with _explained(file, settings.read):
         for batch in reader(file, settings):
@@ -233,7 +233,10 @@ def _csv_blocks(file: Path, header: _Header, read: ReadSettings, set_aside: Any)
         encoding=read.encoding,
     )
     parsing = pa.csv.ParseOptions(
-        header.separator, read.quotes and '"', newlines_in_values=read.quotes, invalid_row_handler=set_aside
+        delimiter=header.separator,
+        quote_char=read.quotes and '"',
+        newlines_in_values=read.quotes,
+        invalid_row_handler=set_aside,
     )
     typing = pa.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
     try:

@@ -14,6 +14,10 @@ REPEAT = "_repeat"
 """Boolean: the row is a later copy of an event."""
 AGGREGATED = "_aggregated"
 """Boolean: the row came with `impressions`, so it is never a repeat."""
+OWN = "_own"
+"""Boolean: the row is from a file that clicklift wrote, so its depth is settled."""
+MADE_UP_HIT = "_row_"
+"""Begins the `hit_id` that is given to a row without one."""
 
 
 def whole_hits(ranges: Iterable[tuple[pl.DataFrame, int]], span: timedelta) -> Iterator[pl.DataFrame]:

@@ -1,6 +1,6 @@
 """The first pass of validation: source files as typed rows, without the bad ones and the robots."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,15 +10,15 @@ import polars as pl
 
 from clicklift.data.conform import conform, no_values
 from clicklift.data.expectations import Inspector, Rule, rules_for
-from clicklift.data.fields import SOURCE
+from clicklift.data.fields import HIT, ROW, SOURCE, WEIGHT
 from clicklift.data.formats import BATCH_ROWS, Batch, read_batches
-from clicklift.data.hits import AGGREGATED
-from clicklift.data.ledger import FILE, MALFORMED, NUMBER, ROBOT, Ledger
-from clicklift.data.names import fold, locate, missing_column
+from clicklift.data.hits import AGGREGATED, MADE_UP_HIT, OWN
+from clicklift.data.ledger import EXCLUDED, FILE, MALFORMED, NUMBER, ROBOT, Ledger
+from clicklift.data.names import fold, is_own, locate, missing_column
 from clicklift.data.settings import REQUIRED_COLUMNS, STANDARD_COLUMNS, LogSettings
 from clicklift.data.sorting import common_type, with_schema
 from clicklift.data.summary import Check
-from clicklift.data.times import TIME
+from clicklift.data.times import TIME, time_limits
 from clicklift.data.values import as_text
 
 _FIRST_ROW_US = int(datetime(2000, 1, 1, tzinfo=UTC).timestamp()) * 10**6
@@ -39,7 +39,6 @@ class Intake:
     def __init__(self, files: Sequence[Path], settings: LogSettings, ledger: Ledger) -> None:
         self._files, self._settings, self._ledger = files, settings, ledger
         self._ours = (*STANDARD_COLUMNS, *settings.declared)
-        self._required = REQUIRED_COLUMNS[1:] if settings.read.row_order_is_time else REQUIRED_COLUMNS
         self._size = min(BATCH_ROWS, max(settings.validation.partition_rows, 1_000))
         self._spellings: dict[str, str] = {}
         self._inspector = Inspector()
@@ -47,6 +46,9 @@ class Intake:
         """The columns of ours that any file has."""
         self.filled: set[str] = set()
         """Those of them with a value in a good row."""
+        self.lacks_depth = False
+        """Whether the user's own files have hits, and none of them gives their depth."""
+        self._filled_by_user: set[str] = set()
         self.undeclared: dict[str, None] = {}
         remedy = "see read.separator, read.quotes, read.header and read.skip_rows"
         ledger.checks[MALFORMED] = Check(reason=MALFORMED, remedy=remedy)
@@ -74,6 +76,7 @@ class Intake:
                     self._ledger.refuse_past(max(limit, _HOPELESS_SHARE), limit)
         if group:
             yield self._inspect(group)
+        self.lacks_depth = self._filled_by_user == {"hit_id"}
         self._ledger.refuse_past(limit, limit)
 
     def _check_named_columns(self) -> None:
@@ -86,31 +89,40 @@ class Intake:
             if not named:
                 return
             if batch := next(read_batches(file, settings), None):
-                seen |= dict.fromkeys(batch.rows.columns)
-                located = locate(batch.rows.columns, named, settings)
+                if not is_own(batch.rows):  # ours have lost `is_bot` and the columns that were empty
+                    seen |= dict.fromkeys(batch.rows.columns)
+                located = locate(batch.rows, named, settings)
                 named = [ours for ours in named if ours not in located]
         if named and seen:
             raise missing_column(named[0], seen, settings, str(self._files[0]))
 
     def _type(self, batch: Batch, index: int) -> _Typed:
         source, settings = batch.rows, self._settings
-        located = locate(source.columns, self._ours, settings)
-        for ours in self._required:
+        own = is_own(source)
+        timed_by_order = settings.read.row_order_is_time and not own
+        located = locate(source, (*self._ours, WEIGHT) if own else self._ours, settings)
+        for ours in REQUIRED_COLUMNS[timed_by_order:]:
             if ours not in located:
                 raise missing_column(ours, source.columns, settings, str(batch.file))
         self.found.update(located)
         rows = conform(source, located, settings, str(batch.file))
-        if settings.read.row_order_is_time:
+        if timed_by_order:
             seconds = pl.int_range(pl.len()) + self._ledger.read
             rows = rows.with_columns(timestamp=(seconds * 10**6 + _FIRST_ROW_US).cast(TIME))
         if "hit_id" not in located:
             rows = rows.with_columns(no_values("hit_id", settings))
+        elif own:  # numbered anew, so that those of two validated logs do not meet
+            rows = rows.with_columns(pl.when(~pl.col("hit_id").str.starts_with(MADE_UP_HIT)).then("hit_id"))
         aggregated = "impressions" in located and rows["impressions"].count() > 0
         if not aggregated:
             rows = rows.with_columns(impressions=1.0)
             if not (rows["clicks"] == 0).any():  # beside 0 and 1, a -1 means something else
                 rows = rows.with_columns(pl.col("clicks").replace(-1, 0))
-        notes = [pl.lit(aggregated).alias(AGGREGATED), pl.lit(index, pl.UInt32).alias(FILE)]
+        notes = [
+            pl.lit(aggregated or own).alias(AGGREGATED),
+            pl.lit(own).alias(OWN),
+            pl.lit(index, pl.UInt32).alias(FILE),
+        ]
         rows = rows.with_columns(*notes, batch.numbers.alias(NUMBER), *self._kept(source, located))
         return _Typed(batch, located, rows)
 
@@ -118,15 +130,18 @@ class Intake:
         """The source columns that ours do not hold as they are: unused ones, and the parts of joined ones."""
         used = {name for theirs in located.values() for name in theirs}
         held = {theirs[0] for theirs in located.values() if len(theirs) == 1}
-        for column in source:
-            if column.name not in held:
-                # Files may spell one name differently; two names in one file stay two columns.
-                name = self._spellings.setdefault(fold(column.name), column.name)
-                name = column.name if name in source.columns else name
-                if column.name not in used:
-                    self.undeclared[name] = None
-                is_coded = column.dtype in (pl.Categorical, pl.Enum)
-                yield (column.cast(pl.String) if is_coded else column).alias(SOURCE + name)
+        names = {name: name for name in source.columns if name not in held}
+        if is_own(source):
+            names = {name.removeprefix(SOURCE): name for name in names if name not in (ROW, HIT)}
+            used |= {SOURCE + name for ours in located for name in self._settings.theirs(ours)}
+        for plain, column in zip(names, map(source.get_column, names.values()), strict=True):
+            # Files may spell one name differently; two names in one file stay two columns.
+            name = self._spellings.setdefault(fold(plain), plain)
+            name = plain if name in names else name
+            if column.name not in used:
+                self.undeclared[name] = None
+            is_coded = column.dtype in (pl.Categorical, pl.Enum)
+            yield (column.cast(pl.String) if is_coded else column).alias(SOURCE + name)
 
     def _inspect(self, group: list[_Typed]) -> pl.DataFrame:
         schema: dict[str, pl.DataType] = {}
@@ -134,7 +149,7 @@ class Intake:
             for name, dtype in typed.rows.schema.items():
                 schema[name] = common_type(schema.get(name, pl.Null()), dtype)
         rows = pl.concat(with_schema(typed.rows, schema) for typed in group)
-        ours = [name for name in self._ours if name in schema]
+        ours = [name for name in (*self._ours, WEIGHT) if name in schema]
         rules = rules_for(ours, self._settings)
         for rule in rules:
             if rule.reason not in self._ledger.checks:
@@ -148,18 +163,33 @@ class Intake:
                     remedy=rule.remedy,
                 )
         broken = self._inspector.first_broken(rows.select(ours), rules)
-        robots = np.zeros(rows.height, bool)
-        if "is_bot" in schema:
-            robots = (rows["is_bot"] == 1).fill_null(False).to_numpy()
-            self._ledger.set_aside(rows.select(FILE, NUMBER).filter(robots), ROBOT)
-            broken[robots] = -1
+        unwanted = np.zeros(rows.height, bool)
+        for reason, condition in self._unwanted(schema):
+            found = rows.select(condition.fill_null(False)).to_series().to_numpy() & ~unwanted
+            self._ledger.set_aside(rows.select(FILE, NUMBER).filter(found), reason)
+            unwanted |= found
+        broken[unwanted] = -1
         ends = np.cumsum([typed.rows.height for typed in group])
         for typed, part in zip(group, np.split(broken, ends[:-1]), strict=True):
             for number in np.unique(part[part >= 0]):
                 self._set_aside(typed, pl.Series(part == number), rules[number])
-        rows = rows.filter((broken < 0) & ~robots).drop("is_bot", strict=False)
+        rows = rows.filter((broken < 0) & ~unwanted).drop("is_bot", strict=False)
         self.filled.update(name for name in ours if name != "is_bot" and rows[name].count())
+        self._filled_by_user.update(
+            name
+            for name in ("hit_id", "depth")
+            if name in ours and (rows[name].is_not_null() & ~rows[OWN]).any()
+        )
         return rows.cast({"clicks": pl.Int64, "impressions": pl.Int64})
+
+    def _unwanted(self, columns: Collection[str]) -> Iterator[tuple[str, pl.Expr]]:
+        """The rows that are set aside whatever else they hold, and so are never bad."""
+        time = pl.col("timestamp")
+        for period in self._settings.exclude:
+            earliest, latest = time_limits(self._settings.read)
+            yield EXCLUDED, time.is_between(period.start or earliest, period.end or latest, closed="left")
+        if "is_bot" in columns:
+            yield ROBOT, pl.col("is_bot") == 1
 
     def _set_aside(self, typed: _Typed, bad: pl.Series, rule: Rule) -> None:
         theirs = typed.located.get(rule.column)

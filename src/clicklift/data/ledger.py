@@ -16,6 +16,7 @@ NUMBER = "_number"
 """Int64: the row's number in its source file, from 1."""
 
 ROBOT, REPEATED, WITHOUT_CLICKS = "robot", "repeated event", "hit without clicks"
+EXCLUDED = "excluded time"
 MALFORMED = "the line does not fit the file's columns"
 
 _SCHEMA = pl.Schema({"file": pl.String(), "row": pl.Int64(), "reason": pl.String(), "value": pl.String()})

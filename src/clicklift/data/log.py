@@ -15,10 +15,8 @@ from typing import Literal, NamedTuple, Self
 import polars as pl
 from pydantic import BaseModel
 
-from clicklift.data.fields import HIT, WEIGHT, Fields
+from clicklift.data.fields import HIT, MANIFEST, WEIGHT, Fields
 from clicklift.storage import parse_stored
-
-_MANIFEST = "log.json"
 
 
 class Partition(BaseModel):
@@ -53,7 +51,7 @@ class Log:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        manifest = parse_stored(_Manifest, (folder / _MANIFEST).read_bytes(), str(folder / _MANIFEST))
+        manifest = parse_stored(_Manifest, (folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
         return cls(folder, manifest.fields, tuple(manifest.partitions))
 
     @classmethod
@@ -66,7 +64,7 @@ class Log:
                 times = rows["timestamp"]
                 files.append(Partition(file=f"part-{len(files):05d}.parquet", first=times[0], last=times[-1]))
                 rows.write_parquet(folder / files[-1].file, compression="lz4")
-        (folder / _MANIFEST).write_text(_Manifest(fields=fields, partitions=files).model_dump_json(indent=2))
+        (folder / MANIFEST).write_text(_Manifest(fields=fields, partitions=files).model_dump_json(indent=2))
         return cls(folder, fields, tuple(files))
 
     def window(self, start: datetime | None = None, end: datetime | None = None) -> Self:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 
+import polars as pl
+
+from clicklift.data.fields import SOURCE, WEIGHT
 from clicklift.data.settings import STANDARD_COLUMNS, LogSettings
 from clicklift.errors import InputError
 from clicklift.settings import suggest
@@ -23,8 +26,30 @@ def known_names(settings: LogSettings) -> set[str]:
     return {fold(name) for column in ours for name in (column, *settings.theirs(column))}
 
 
-def locate(columns: Collection[str], wanted: Iterable[str], settings: LogSettings) -> dict[str, list[str]]:
-    """The source columns of each wanted column that is present: under their names, else under ours."""
+def is_own(rows: pl.DataFrame) -> bool:
+    """Whether clicklift wrote these rows, so that they have our names and types and their own weights."""
+    return WEIGHT in rows.columns and rows[WEIGHT].dtype.is_numeric()
+
+
+def locate(rows: pl.DataFrame, wanted: Collection[str], settings: LogSettings) -> dict[str, list[str]]:
+    """The source columns of each wanted column that is present: under their names, else under ours.
+
+    Own rows have ours, and may have kept a source column that this config is the first to use.
+    """
+    if not is_own(rows):
+        return locate_names(rows.columns, wanted, settings)
+    kept = [name.removeprefix(SOURCE) for name in rows.columns if name.startswith(SOURCE)]
+    found = locate_names(kept, [ours for ours in wanted if ours not in rows.columns], settings)
+    return {
+        ours: [SOURCE + name for name in found[ours]] if ours in found else [ours]
+        for ours in wanted
+        if ours in found or ours in rows.columns
+    }
+
+
+def locate_names(
+    columns: Collection[str], wanted: Iterable[str], settings: LogSettings
+) -> dict[str, list[str]]:
     spellings: dict[str, list[str]] = {}
     for column in columns:
         spellings.setdefault(fold(column), []).append(column)
@@ -51,6 +76,11 @@ def locate(columns: Collection[str], wanted: Iterable[str], settings: LogSetting
 
 def missing_column(ours: str, columns: Collection[str], settings: LogSettings, where: str) -> InputError:
     """The error for a column that `locate` did not find."""
+    if WEIGHT in columns and ours not in columns:
+        return InputError(
+            f"{where} has no column {ours!r}. A column named {WEIGHT!r} marks a file that clicklift wrote, "
+            "which has our names; if this one is yours, rename that column"
+        )
     present = {fold(column) for column in columns}
     name = next((name for name in settings.theirs(ours) if fold(name) not in present), ours)
     shown = [column[:40] for column in columns]

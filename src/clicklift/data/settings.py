@@ -6,9 +6,9 @@ from datetime import timedelta
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from clicklift.settings import Duration, Settings, suggest
+from clicklift.settings import Duration, Moment, Settings, suggest
 
 REQUIRED_COLUMNS = ("timestamp", "ad_id", "clicks")
 ID_COLUMNS = ("hit_id", "ad_id", "campaign_id", "advertiser_id", "user_id")
@@ -39,7 +39,7 @@ class ReadSettings(Settings):
     """What settles a file that could be read in more than one way."""
 
     format: Format | None = None
-    """By default, what the file's extension says."""
+    """By default, what the file's extension says. A `.parquet` file is always read as one."""
     separator: Annotated[str, Field(pattern=r"^[\t -~]$")] | None = None
     """By default, whichever of comma, semicolon, tab and bar the header is split by."""
     quotes: bool = True
@@ -86,6 +86,23 @@ class ValidationSettings(Settings):
     partition_rows: int = Field(default=2_000_000, ge=1)
 
 
+class Period(BaseModel):
+    """The times from `from` up to, but not including, `to`. One end may be left open."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
+
+    start: Moment | None = Field(None, alias="from")
+    end: Moment | None = Field(None, alias="to")
+
+    @model_validator(mode="after")
+    def _check_ends(self) -> Self:
+        if not (self.start or self.end):
+            raise ValueError("give from, to or both")
+        if self.start and self.end and self.start >= self.end:
+            raise ValueError("from must be before to, which is itself not in the range")
+        return self
+
+
 class LogSettings(Settings):
     """The part of the config that turns source files into validated rows."""
 
@@ -96,6 +113,8 @@ class LogSettings(Settings):
     pair: PairSettings = PairSettings()
     negative_rate: float = Field(default=1.0, gt=0, le=1)
     """The share of non-clicks that the export kept."""
+    exclude: tuple[Period, ...] = ()
+    """Times whose rows are set aside, such as an outage or a faulty experiment."""
     read: ReadSettings = ReadSettings()
     validation: ValidationSettings = ValidationSettings()
 

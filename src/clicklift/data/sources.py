@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
+from clicklift.data.fields import MANIFEST
 from clicklift.data.settings import Format
 from clicklift.errors import InputError
 
@@ -29,8 +30,19 @@ def source_files(location: str) -> list[Path]:
     """The data files of a file, folder or glob, in natural order (part-2 before part-10).
 
     In a folder, names that begin with `.` or `_` are left out, as Hive and Spark do, and so are files of
-    unknown extension if there are others.
+    unknown extension if there are others. Several locations, one a line, are taken in their order.
     """
+    lines = [line for line in re.split(r"\r?\n", location) if line.strip()]
+    if not lines:
+        raise InputError("no log is named; give a Parquet, CSV, TSV or JSON Lines file, folder or glob")
+    files: dict[Path, Path] = {}
+    for line in lines:
+        for file in _files_at(line):
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def _files_at(location: str) -> list[Path]:
     path = Path(location).expanduser()
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files: set[Path] = set()
@@ -39,6 +51,7 @@ def source_files(location: str) -> list[Path]:
             files.update(_data_files(match))
         elif match == path or not match.name.startswith("_"):
             files.add(match)
+    files -= {file.with_name(MANIFEST) for file in files if format_of(file) == "parquet"}
     if not files:
         problem = "holds no data files" if path.exists() else "matches no file"
         raise InputError(f"{location} {problem}; give a Parquet, CSV, TSV or JSON Lines file, folder or glob")

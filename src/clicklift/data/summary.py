@@ -31,7 +31,7 @@ class Check(BaseModel):
 
 
 class ValidationSummary(BaseModel):
-    """Accounts for every row: `rows_read = rows_used + bad + repeated + robots + without_clicks`."""
+    """Accounts for every row: the values of `account` add up to `rows_read`."""
 
     format: Literal[1] = 1
     files: int
@@ -40,6 +40,8 @@ class ValidationSummary(BaseModel):
     checks: list[Check]
     repeated: int
     robots: int
+    excluded: int = 0
+    """Rows in the time ranges under `exclude`."""
     without_clicks: int
     """Rows of hits that `validation.drop_hits_without_clicks` removed."""
     hits: int
@@ -60,6 +62,22 @@ class ValidationSummary(BaseModel):
     @property
     def bad(self) -> int:
         return sum(check.rows for check in self.checks)
+
+    @property
+    def set_aside(self) -> dict[str, int]:
+        """The rows that are not used, by labels that read well after a count. None is 0."""
+        counts = {
+            "bad": self.bad,
+            "repeated": self.repeated,
+            "from robots": self.robots,
+            "in excluded times": self.excluded,
+            "in hits without clicks": self.without_clicks,
+        }
+        return {label: rows for label, rows in counts.items() if rows}
+
+    @property
+    def account(self) -> dict[str, int]:
+        return {"used": self.rows_used} | self.set_aside
 
     @classmethod
     def open(cls, folder: Path) -> Self:

@@ -10,9 +10,9 @@ import polars as pl
 
 from clicklift.data.conform import fields_of
 from clicklift.data.fields import HIT, ROW, SOURCE, WEIGHT, Fields
-from clicklift.data.hits import REPEAT, hit_sizes, partitions, whole_hits
+from clicklift.data.hits import MADE_UP_HIT, OWN, REPEAT, hit_sizes, partitions, whole_hits
 from clicklift.data.intake import Intake
-from clicklift.data.ledger import FILE, NUMBER, REPEATED, ROBOT, WITHOUT_CLICKS, Ledger
+from clicklift.data.ledger import EXCLUDED, FILE, NUMBER, REPEATED, ROBOT, WITHOUT_CLICKS, Ledger
 from clicklift.data.log import Log
 from clicklift.data.settings import LogSettings
 from clicklift.data.sorting import TimeSorter
@@ -25,11 +25,13 @@ _RANGE_ROWS = 1_000_000
 _SUSPECT_CTR = 0.2
 
 
-def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path) -> ValidationSummary:
+def validate_log(
+    location: str, settings: LogSettings, out: Path, scratch: Path, for_training: bool = True
+) -> ValidationSummary:
     """Writes `log/`, `set_aside.parquet`, `summary.json` and `validation.html` into `out`.
 
     `scratch` needs room for a compressed copy of the log. Memory holds a partition and the rows of one
-    `hit_span`. After an InputError, `out` holds no log.
+    `hit_span`. After an InputError, `out` holds no log. A log `for_training` needs both clicks and non-clicks.
     """
     files = source_files(location)
     for folder in (out, scratch):
@@ -45,11 +47,11 @@ def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path)
             clicks += int(rows["clicks"].sum())
             impressions += int(rows["impressions"].sum())
             sorter.add(rows)
-        _refuse_unlearnable(location, settings, ledger, clicks, impressions)
+        _refuse_empty(location, ledger)
+        if for_training:
+            _refuse_unlearnable(location, settings, clicks, impressions)
 
-        derives_depth = (
-            "hit_id" in intake.filled and "depth" not in intake.filled and settings.negative_rate == 1
-        )
+        derives_depth = intake.lacks_depth and settings.negative_rate == 1
         fields = fields_of(intake.filled | ({"depth"} if derives_depth else set()), settings)
         hits = whole_hits(
             sorter.ranges(), settings.validation.hit_span if "hit_id" in intake.filled else timedelta()
@@ -60,6 +62,7 @@ def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path)
         )
         log = Log.write(out / "log", fields, partitions(stored, settings.validation.partition_rows))
 
+    _refuse_empty(location, ledger)
     totals = log.totals
     summary = ValidationSummary(
         files=len(files),
@@ -68,6 +71,7 @@ def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path)
         checks=list(ledger.checks.values()),
         repeated=ledger.counts[REPEATED],
         robots=ledger.counts[ROBOT],
+        excluded=ledger.counts[EXCLUDED],
         without_clicks=ledger.counts[WITHOUT_CLICKS],
         hits=totals.hits,
         clicks=totals.clicks,
@@ -85,15 +89,16 @@ def validate_log(location: str, settings: LogSettings, out: Path, scratch: Path)
     return summary
 
 
-def _refuse_unlearnable(
-    location: str, settings: LogSettings, ledger: Ledger, clicks: int, shown: int
-) -> None:
-    label = f"column {settings.theirs('clicks')[0]!r}"
+def _refuse_empty(location: str, ledger: Ledger) -> None:
     if not ledger.read:
         raise InputError(f"{location} has no rows; export a period with traffic")
-    if not shown:
+    if ledger.counts.total() == ledger.read:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in ledger.counts.most_common(5))
         raise InputError(f"every row of {location} was set aside: {reasons}")
+
+
+def _refuse_unlearnable(location: str, settings: LogSettings, clicks: int, shown: int) -> None:
+    label = f"column {settings.theirs('clicks')[0]!r}"
     if not clicks:
         raise InputError(
             f"{location} has no clicks in {shown:,} impressions; check {label}, or export a longer period"
@@ -113,7 +118,8 @@ def _clean(rows: pl.DataFrame, settings: LogSettings, ledger: Ledger, derives_de
         rows = without(rows, pl.col("clicks").max().over(HIT) == 0, WITHOUT_CLICKS)
     sizes = hit_sizes(rows)
     if derives_depth:
-        return rows.with_columns(depth=pl.when(pl.col("hit_id").is_not_null()).then(sizes.cast(pl.Float64)))
+        derived = pl.when(pl.col("hit_id").is_not_null(), ~pl.col(OWN)).then(sizes.cast(pl.Float64))
+        return rows.with_columns(depth=pl.coalesce(pl.col("^depth$"), derived))
     return rows
 
 
@@ -123,10 +129,11 @@ def _stored(
     """The frames with the columns of a `Log`, numbered on from one to the next."""
     row = hit = 0
     clicks, impressions = pl.col("clicks"), pl.col("impressions")
+    weight = clicks + (impressions - clicks) / settings.negative_rate
     for rows in frames:
         if rows.height:
             hits = pl.col(HIT).rle_id().cast(pl.Int64) + hit
-            made_up = pl.format("row-{}", hits) if rows["hit_id"].has_nulls() else pl.col("hit_id")
+            made_up = pl.format(MADE_UP_HIT + "{}", hits) if rows["hit_id"].has_nulls() else pl.col("hit_id")
             rows = rows.select(
                 "timestamp",
                 pl.col("hit_id").fill_null(made_up),
@@ -134,7 +141,7 @@ def _stored(
                 impressions,
                 (pl.int_range(pl.len()) + row).alias(ROW),
                 hits,
-                (clicks + (impressions - clicks) / settings.negative_rate).alias(WEIGHT),
+                pl.coalesce(pl.col(f"^{WEIGHT}$"), weight).alias(WEIGHT),
                 *fields.all,
                 *extras,
                 *(name for name in rows.columns if name.startswith(SOURCE)),
