@@ -1,12 +1,10 @@
 """Runs a pipeline on this machine with KFP's local runner, one subprocess a step."""
 
 import io
-import shlex
-import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
@@ -18,17 +16,25 @@ from clicklift.components.step import new_run_name
 from clicklift.config import Config
 from clicklift.data.sources import source_files
 from clicklift.errors import ClickliftError, InputError
+from clicklift.pipelines.processes import forked_tasks
 from clicklift.storage import Workspace
 
 Progress = Callable[[Event], None]
 
 
 def run_locally(
-    pipeline: Callable[..., Any], workspace: Workspace, config: Config, progress: Progress, **tables: str
+    pipeline: Callable[..., Any],
+    workspace: Workspace,
+    config: Config,
+    progress: Progress,
+    *,
+    preload: Sequence[str] = (),
+    **tables: str,
 ) -> str:
     """Gives the run's name. What KFP and the libraries print goes to `logs/<run>.log` in the workspace.
 
     `tables` are the pipeline's arguments that name a log or another table; empty ones are left out.
+    `preload` names the slow imports that its steps share.
     """
     located = {name: _uri(_located(table)) for name, table in tables.items() if table}
     run = new_run_name()
@@ -36,7 +42,7 @@ def run_locally(
     with log_file.open("w", encoding="utf-8") as file, tempfile.TemporaryDirectory() as root:
         output = _StepOutput(file, progress)
         try:
-            with redirect_stdout(output), redirect_stderr(output), _shell_safe_interpreter():
+            with redirect_stdout(output), redirect_stderr(output), forked_tasks(preload):
                 local.init(local.SubprocessRunner(use_venv=False), pipeline_root=root, workspace_root=root)
                 pipeline(**located, workspace=_uri(str(workspace)), config=_json(config), run=run)
         except RuntimeError as error:
@@ -81,23 +87,12 @@ def _failure(events: list[Event], log_file: Path) -> ClickliftError:
     return ClickliftError(f"The run stopped{stopped}, killed or out of memory perhaps. The log is {log_file}")
 
 
-# The local runner replaces "python3" in every argument with the interpreter's path, and reads "{{$" as the
-# start of a placeholder. So arguments are spelt without either.
+# The local runner reads "{{$" in an argument as the start of a placeholder, so they are spelt without "$".
 
 
 def _uri(path: str) -> str:
-    return "file://" + quote(path).replace("python3", "python%33")
+    return "file://" + quote(path)
 
 
 def _json(config: Config) -> str:
-    return config.model_dump_json().replace("python3", r"python\u0033").replace("$", r"\u0024")
-
-
-@contextmanager
-def _shell_safe_interpreter() -> Iterator[None]:
-    """The runner pastes `sys.executable` into a shell script, where a space would split it."""
-    executable, sys.executable = sys.executable, shlex.quote(sys.executable)
-    try:
-        yield
-    finally:
-        sys.executable = executable
+    return config.model_dump_json().replace("$", r"\u0024")

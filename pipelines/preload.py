@@ -1,0 +1,12 @@
+"""What the process that steps are forked from imports first. Nothing here may start a thread pool."""
+
+import gc
+
+gc.disable()  # imports make no garbage, and collecting takes a quarter of their time
+
+import kfp.dsl.executor_main  # noqa: E402, F401
+
+import clicklift.components.step  # noqa: E402, F401
+from clicklift.hashing import combine  # noqa: E402
+
+combine(0, 0)  # numba takes half a second to load its first kernel
