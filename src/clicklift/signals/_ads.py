@@ -1,4 +1,4 @@
-"""The ads of a log, for signals that learn from their texts."""
+"""The newest ads and contexts of a log, for signals that learn from their texts."""
 
 from collections.abc import Sequence
 
@@ -16,3 +16,18 @@ def newest_ads(log: Log, texts: Sequence[str], limit: int) -> pl.DataFrame:
         if ads.height >= limit:
             break
     return ads.tail(limit)
+
+
+def newest_distinct(log: Log, columns: Sequence[str], limit: int) -> pl.DataFrame:
+    """The `limit` distinct values of these text columns that were seen last, oldest first."""
+    rows = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+    for scan in reversed(list(log.scans())):
+        rows = pl.concat([scan.select(columns).collect(), rows]).unique(keep="last", maintain_order=True)
+        if rows.height >= limit:
+            break
+    return rows.tail(limit)
+
+
+def newest_within(texts: pl.Series, size: int) -> pl.Series:
+    """Which texts are among the last `size` bytes. A null is not."""
+    return (texts.str.len_bytes().cast(pl.Int64).cum_sum(reverse=True) <= size).fill_null(False)

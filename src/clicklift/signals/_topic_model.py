@@ -12,7 +12,7 @@ from clicklift.arrays import Arrays, Doubles, Floats, Ints, kernel
 from clicklift.data.log import Log
 from clicklift.errors import InputError
 from clicklift.settings import Settings
-from clicklift.signals._ads import newest_ads
+from clicklift.signals._ads import newest_ads, newest_distinct, newest_within
 from clicklift.signals._dense import weighted_sums
 from clicklift.text.sparse import Sparse, batches, count, vectorize
 from clicklift.text.tokens import join_texts, words
@@ -88,12 +88,12 @@ def _documents(log: Log, settings: TopicSettings) -> pl.Series:
     user_ids = [name for name in settings.join_by if name in fields.context_ids]
     sides = [(newest_ads(log, [*ad_ids, *fields.ad_text], settings.max_texts), fields.ad_text, ad_ids)]
     if fields.context_text:
-        contexts = _newest_distinct(log, [*user_ids, *fields.context_text], settings.max_texts)
+        contexts = newest_distinct(log, [*user_ids, *fields.context_text], settings.max_texts)
         sides.append((contexts, fields.context_text, user_ids))
     documents = []
     for rows, texts, ids in sides:
         rows = rows.select(*ids, text=join_texts(rows, texts))
-        rows = rows.filter(pl.col("text").str.len_bytes().cast(pl.Int64).cum_sum(reverse=True) <= _TEXT_BYTES)
+        rows = rows.filter(newest_within(rows["text"], _TEXT_BYTES))
         for name in ids:
             joined = (
                 rows.drop_nulls(name).group_by(name, maintain_order=True).agg(pl.col("text").str.join(" "))
@@ -103,24 +103,11 @@ def _documents(log: Log, settings: TopicSettings) -> pl.Series:
     return pl.concat(documents).unique(maintain_order=True)
 
 
-def _newest_distinct(log: Log, columns: list[str], limit: int) -> pl.DataFrame:
-    rows = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-    for scan in reversed(list(log.scans())):
-        rows = pl.concat([scan.select(columns).collect(), rows]).unique(keep="last", maintain_order=True)
-        if rows.height >= limit:
-            break
-    return rows.tail(limit)
-
-
 def _factorize(method: Method, inputs: Sparse, size: int, passes: int, seed: int) -> Doubles:
     """(topics, words)."""
     from scipy.sparse import csr_array
-
-    try:
-        from sklearn.decomposition import NMF, LatentDirichletAllocation, TruncatedSVD
-        from sklearn.exceptions import ConvergenceWarning
-    except ImportError as error:
-        raise InputError(f"Fitting {method} needs scikit-learn: pip install scikit-learn") from error
+    from sklearn.decomposition import NMF, LatentDirichletAllocation, TruncatedSVD
+    from sklearn.exceptions import ConvergenceWarning
 
     matrix = csr_array((inputs.values.astype(float), inputs.keys.astype("i"), inputs.offsets.astype("i")))
     if method == "lsa":

@@ -21,6 +21,9 @@ from numpy.typing import NDArray
 from clicklift.arrays import Ints, kernel
 from clicklift.hashing import hash_bytes
 
+FEW_TEXTS = 64
+"""Up to this many, as in a request, plain Python is faster than a query of polars."""
+
 _Bytes = NDArray[np.uint8]
 
 _BREAK, _DIGIT, _LETTER, _UNSPACED = range(4)
@@ -83,7 +86,12 @@ def join_texts(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     if not columns:
         return pl.Series([""] * frame.height, dtype=pl.String)
     if len(columns) == 1:
-        return frame[columns[0]]
+        return frame.get_column(columns[0])
+    if frame.height <= FEW_TEXTS:
+        rows = zip(*(frame.get_column(name).to_list() for name in columns), strict=True)
+        return pl.Series(
+            [" ".join(text for text in row if text is not None) for row in rows], dtype=pl.String
+        )
     return frame.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
 
 
