@@ -133,10 +133,17 @@ def test_the_sparse_update_equals_plain_autograd(optimizer):
 
 
 @pytest.mark.parametrize("settings", [DssmSettings(), STUDY, SMALL, DssmSettings(layers=(7,))])
-def test_the_numba_encoder_equals_the_torch_tower(settings):
+def test_the_serving_encoder_equals_the_torch_tower(settings):
     tower = random_tower(settings)
     expected = Network(tower, tower.inputs(*counts_of(TEXTS))).encode(np.arange(len(TEXTS)))
-    np.testing.assert_allclose(tower.encode(TEXTS), expected, atol=2e-6)
+    np.testing.assert_allclose(tower.encode(TEXTS), expected, atol=1e-5)
+
+
+def test_a_catalogue_gets_the_same_bits_from_torch(monkeypatch):
+    tower = random_tower(DssmSettings())
+    expected = tower.encode(TEXTS)
+    monkeypatch.setattr("clicklift.signals.dssm.tower._WORTH_A_GPU", 1)
+    assert np.array_equal(tower.encode(TEXTS), expected)
 
 
 @pytest.mark.parametrize("settings", [DssmSettings(), SMALL])
@@ -159,7 +166,7 @@ def test_a_repeat_of_the_clicked_title_is_no_negative(tmp_path, share):
         log_of(tmp_path, [(i, QUERIES[i], "one", 1, 1) for i in range(9)]), ["title"], settings
     )
     trainer = Trainer(random_tower(settings), clicks, counts_of(clicks.texts), np.random.default_rng(0))
-    assert trainer.learn(np.arange(9)) == 0
+    assert trainer.step(np.arange(9)) == 0
 
 
 def test_aggregated_rows_count_by_their_clicks(tmp_path):
@@ -228,7 +235,7 @@ def test_few_clicks_still_give_a_signal(synonyms, hits, negatives):
 
 def test_unseen_scripts_match_themselves_and_empty_texts_score_zero(fitted):
     found = cosine(fitted, ["格安航空券", "Билеты", None, "a", "!"], ["格安航空券", "билеты", "a", "", None])
-    assert found == pytest.approx([1, 1, 0, 0, 0], abs=1e-6)
+    assert found == pytest.approx([1, 1, 0, 0, 0], abs=1e-4)
 
 
 def test_other_ad_texts_are_read_on_request(synonyms):

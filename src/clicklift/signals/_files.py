@@ -13,10 +13,10 @@ _MANIFEST = "signal.json"
 _Manifest = TypeVar("_Manifest", bound=BaseModel)
 
 
-def write_signal(folder: Path, manifest: BaseModel, arrays: Arrays) -> None:
+def write_signal(folder: Path, manifest: BaseModel, arrays: Arrays, name: str = _MANIFEST) -> None:
     save_arrays(folder, arrays)
-    (folder / _MANIFEST).write_bytes(manifest.model_dump_json(indent=2).encode())
+    (folder / name).write_bytes(manifest.model_dump_json(indent=2).encode())
 
 
-def read_signal(folder: Path, kind: type[_Manifest]) -> tuple[_Manifest, Arrays]:
-    return parse_stored(kind, (folder / _MANIFEST).read_bytes(), str(folder / _MANIFEST)), load_arrays(folder)
+def read_signal(folder: Path, kind: type[_Manifest], name: str = _MANIFEST) -> tuple[_Manifest, Arrays]:
+    return parse_stored(kind, (folder / name).read_bytes(), str(folder / name)), load_arrays(folder)

@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from clicklift.arrays import Arrays, Floats, Ints, load_arrays, save_arrays
+from clicklift.arrays import Arrays, Floats, Ints
 from clicklift.data.fields import Fields
 from clicklift.data.log import Log
 from clicklift.settings import Settings
 from clicklift.signals._ads import newest_ads
+from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals.protocol import Diagnostics
-from clicklift.storage import parse_stored
 from clicklift.text.sparse import Sparse, batches, count, dot, vectorize
 from clicklift.text.tokens import Tokens
 from clicklift.text.vocabulary import Vocabulary
@@ -79,14 +79,16 @@ class Lexical:
 
     def encode_contexts(self, contexts: pl.DataFrame) -> Arrays:
         arrays: Arrays = {}
-        for column, (text, vocabulary) in enumerate(product(self.fields.context_text, self.vocabularies)):
-            arrays |= self._encode(contexts[text], partial(self.weigh_context, vocabulary), column)
+        for first, text in enumerate(self.fields.context_text):
+            counts = vectorize(contexts.get_column(text), self._count)
+            for column, vocabulary in enumerate(self.vocabularies, start=first * len(self.vocabularies)):
+                arrays |= self.weigh_context(vocabulary, counts).to_arrays(f"text{column}")
         return arrays
 
     def encode_ads(self, ads: pl.DataFrame) -> Arrays:
         arrays: Arrays = {}
         for number, (text, vocabulary) in enumerate(zip(self.fields.ad_text, self.vocabularies, strict=True)):
-            arrays |= self._encode(ads[text], partial(self.weigh_ad, vocabulary), number)
+            arrays |= vectorize(ads[text], partial(self._ad_vectors, vocabulary)).to_arrays(f"text{number}")
         return arrays
 
     def score(self, contexts: Arrays, ads: Arrays, context: Ints, ad: Ints) -> Floats:
@@ -101,15 +103,15 @@ class Lexical:
         return Diagnostics()
 
     def save(self, folder: Path) -> None:
+        arrays: Arrays = {}
         for number, vocabulary in enumerate(self.vocabularies):
-            save_arrays(folder, vocabulary.to_arrays(f"text{number}"))
+            arrays |= vocabulary.to_arrays(f"text{number}")
         manifest = _Manifest(settings=self.settings.model_dump(), fields=self.fields)
-        (folder / _MANIFEST).write_bytes(manifest.model_dump_json(indent=2).encode())
+        write_signal(folder, manifest, arrays, _MANIFEST)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = parse_stored(_Manifest, (folder / _MANIFEST).read_bytes(), str(folder / _MANIFEST))
-        arrays = load_arrays(folder)
+        manifest, arrays = read_signal(folder, _Manifest, _MANIFEST)
         vocabularies = (
             Vocabulary.from_arrays(arrays, f"text{i}") for i in range(len(manifest.fields.ad_text))
         )
@@ -119,5 +121,5 @@ class Lexical:
     def _count(cls, texts: pl.Series) -> Sparse:
         return count(cls.tokenize(texts))
 
-    def _encode(self, texts: pl.Series, weigh: Callable[[Sparse], Sparse], number: int) -> Arrays:
-        return vectorize(texts, lambda batch: weigh(self._count(batch))).to_arrays(f"text{number}")
+    def _ad_vectors(self, vocabulary: Vocabulary, texts: pl.Series) -> Sparse:
+        return self.weigh_ad(vocabulary, self._count(texts))

@@ -51,7 +51,11 @@ class Signal(Protocol):
         """All the work that depends on the context alone."""
 
     def encode_ads(self, ads: pl.DataFrame) -> Arrays:
-        """All the work that depends on the ad alone, as flat arrays that can be saved for a catalogue."""
+        """All the work that depends on the ad alone, as flat arrays that can be saved for a catalogue.
+
+        An array has one row an ad, or is part of a triple that `Sparse.to_arrays` wrote. What an ad gets does
+        not depend on the others, so a catalogue is updated by encoding the ads that changed.
+        """
 
     def score(self, contexts: Arrays, ads: Arrays, context: Ints, ad: Ints) -> Floats:
         """An array of (columns, pairs), where pair i is context `context[i]` with ad `ad[i]`."""
@@ -60,7 +64,7 @@ class Signal(Protocol):
         """Its training curves, and its own measures of quality on rows that it has not seen."""
 
     def save(self, folder: Path) -> None:
-        """Writes JSON and `.npy` files into an empty folder; equal signals give equal bytes."""
+        """Writes into an empty folder, and never a pickle; equal signals give equal bytes."""
 
     @classmethod
     def load(cls, folder: Path) -> Self: ...

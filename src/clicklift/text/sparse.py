@@ -8,9 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from clicklift.arrays import Arrays, Floats, Ints, kernel
+from clicklift.prefetch import prefetch
 from clicklift.text.tokens import Tokens
 
 _TEXTS_AT_ONCE = 8192
+_AHEAD = 8
+_SPARSE_TABLE = 512  # entries: in a table this empty, nearly every look-up ends at its first slot
 
 
 class Sparse(NamedTuple):
@@ -36,8 +39,7 @@ class Sparse(NamedTuple):
 
     def totals(self, values: Floats) -> Floats:
         """For each entry, the sum of `values` over the entries of its vector."""
-        owners = self.owners()
-        return np.bincount(owners, values).astype(np.float32)[owners]
+        return _totals(values, self.offsets)
 
     def where(self, keep: NDArray[np.bool_]) -> "Sparse":
         """The same vectors with only the entries that the mask keeps."""
@@ -46,7 +48,7 @@ class Sparse(NamedTuple):
 
     def unit(self) -> "Sparse":
         """The vectors at length 1. Empty ones stay empty."""
-        return self._replace(values=self.values / np.sqrt(self.totals(self.values * self.values)))
+        return Sparse(self.keys, self.values / np.sqrt(self.totals(self.values * self.values)), self.offsets)
 
 
 def count(tokens: Tokens) -> Sparse:
@@ -55,10 +57,7 @@ def count(tokens: Tokens) -> Sparse:
     >>> count(Tokens(np.array([7, 5, 7, 5]), np.array([0, 3, 4]))).values.tolist()
     [2.0, 1.0, 1.0]
     """
-    keys, values = np.empty_like(tokens.keys), np.empty(len(tokens.keys), np.float32)
-    offsets = np.zeros_like(tokens.offsets)
-    _count(tokens.keys, tokens.offsets, _table_for(tokens.offsets), keys, values, offsets)
-    return Sparse(keys[: offsets[-1]], values[: offsets[-1]], offsets)
+    return Sparse(*_count(*tokens))
 
 
 def batches(texts: pl.Series, size: int = _TEXTS_AT_ONCE) -> Iterator[pl.Series]:
@@ -87,18 +86,50 @@ def dot(left: Sparse, right: Sparse, left_rows: Ints, right_rows: Ints) -> Float
 
     A pair costs the length of its right vector, so long as pairs with one left vector are adjacent.
     """
-    products = np.empty(len(left_rows), np.float32)
-    _dot(*left, *right, left_rows, right_rows, _table_for(left.offsets), products)
-    return products
+    return _dot(*left, *right, left_rows, right_rows)
 
 
+@kernel
 def empty_table(entries: int) -> Ints:
     """An open-addressing table for `find_slot`, at most a quarter full with that many entries."""
-    return np.full(4 << entries.bit_length(), -1, np.int64)
+    size = 4
+    while size <= 4 * entries:
+        size *= 2
+    table = np.empty(size, np.int64)
+    for slot in range(size):
+        table[slot] = -1
+    return table
 
 
-def _table_for(offsets: Ints) -> Ints:
-    return empty_table(int((offsets[1:] - offsets[:-1]).max(initial=0)))
+@kernel
+def _longest(offsets: Ints) -> int:
+    longest = 0
+    for i in range(len(offsets) - 1):
+        longest = max(longest, offsets[i + 1] - offsets[i])
+    return longest
+
+
+@kernel
+def _totals(values: Floats, offsets: Ints) -> Floats:
+    totals = np.empty(len(values), np.float32)
+    for vector in range(len(offsets) - 1):
+        total = 0.0
+        for i in range(offsets[vector], offsets[vector + 1]):
+            total += values[i]
+        for i in range(offsets[vector], offsets[vector + 1]):
+            totals[i] = total
+    return totals
+
+
+@kernel
+def fetch_ahead(keys: Ints, values: Floats, offsets: Ints, rows: Ints, turn: int) -> None:
+    """In a loop over `rows` of a large `Sparse`, starts to load the vectors that come after this turn's."""
+    last = len(rows) - 1
+    prefetch(offsets, rows[min(turn + 2 * _AHEAD, last)])
+    row = rows[min(turn + _AHEAD, last)]
+    for i in range(offsets[row], offsets[row + 1] + 7, 8):  # 8 keys fill a cache line
+        prefetch(keys, i)
+        prefetch(values, i)
 
 
 @kernel
@@ -115,7 +146,10 @@ def find_slot(table: Ints, keys: Ints, key: int, start: int, end: int) -> int:
 
 
 @kernel
-def _count(tokens: Ints, bounds: Ints, table: Ints, keys: Ints, values: Floats, offsets: Ints) -> None:
+def _count(tokens: Ints, bounds: Ints) -> tuple[Ints, Floats, Ints]:
+    keys, values = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.float32)
+    table, offsets = empty_table(_longest(bounds)), np.empty(len(bounds), np.int64)
+    offsets[0] = 0
     for text in range(len(bounds) - 1):
         start = end = offsets[text]
         for i in range(bounds[text], bounds[text + 1]):
@@ -125,6 +159,7 @@ def _count(tokens: Ints, bounds: Ints, table: Ints, keys: Ints, values: Floats, 
                 end += 1
             values[table[slot]] += 1
         offsets[text + 1] = end
+    return keys[: offsets[-1]], values[: offsets[-1]], offsets
 
 
 @kernel
@@ -137,9 +172,12 @@ def _dot(
     right_offsets: Ints,
     left_rows: Ints,
     right_rows: Ints,
-    table: Ints,
-    products: Floats,
-) -> None:
+) -> Floats:
+    products, table = (
+        np.empty(len(left_rows), np.float32),
+        empty_table(max(_longest(left_offsets), _SPARSE_TABLE)),
+    )
+    mask = np.uint64(len(table) - 1)
     taken, size = np.empty(len(table), np.int64), 0
     for pair in range(len(products)):
         start, end = left_offsets[left_rows[pair]], left_offsets[left_rows[pair] + 1]
@@ -150,9 +188,17 @@ def _dot(
             for i in range(size):
                 taken[i] = find_slot(table, left_keys, left_keys[start + i], start, end)
                 table[taken[i]] = start + i
-        total = 0.0
-        for j in range(right_offsets[right_rows[pair]], right_offsets[right_rows[pair] + 1]):
-            i = table[find_slot(table, left_keys, right_keys[j], start, end)]
-            if start <= i < end:
-                total += np.float64(left_values[i]) * right_values[j]
+        fetch_ahead(right_keys, right_values, right_offsets, right_rows, pair)
+        total, row = 0.0, right_rows[pair]
+        # Unsigned indexes spare numba's check for negative ones.
+        for j in range(np.uint64(right_offsets[row]), np.uint64(right_offsets[row + 1])):
+            key = right_keys[j]
+            slot = np.uint64(key) & mask
+            while table[slot] >= 0:
+                place = np.uint64(table[slot])
+                if left_keys[place] == key:
+                    total += np.float64(left_values[place]) * right_values[j]
+                    break
+                slot = np.uint64(slot + np.uint64(1)) & mask
         products[pair] = total
+    return products

@@ -60,6 +60,12 @@ def trigrams(texts: pl.Series) -> Tokens:
     return _tokens(texts, letters=True)
 
 
+def trigrams_and_words(texts: pl.Series) -> Tokens:
+    """Each text's trigrams, then its words with inverted keys: the word "cat" is not that in "scatter"."""
+    content = _content(texts)
+    return Tokens(*_interleave(*_keys(content, len(texts), True), *_keys(content, len(texts), False)))
+
+
 def word_strings(texts: pl.Series) -> list[list[str]]:
     """The words whose keys `words` gives.
 
@@ -105,28 +111,36 @@ def normalize(text: str) -> str:
 
 def _tokens(texts: pl.Series, letters: bool) -> Tokens:
     if len(texts) <= _TEXTS_AT_ONCE:
-        data, starts, ends, offsets = _spans(texts, letters)
-        return Tokens(_hash_spans(data, starts, ends), offsets)
+        return _keys(_content(texts), len(texts), letters)
     parts = [_tokens(texts.slice(i, _TEXTS_AT_ONCE), letters) for i in range(0, len(texts), _TEXTS_AT_ONCE)]
     lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
     return Tokens(np.concatenate([part.keys for part in parts]), np.cumsum(lengths))
 
 
+def _keys(content: _Bytes, texts: int, letters: bool) -> Tokens:
+    data, starts, ends, offsets = _spans(content, texts, letters)
+    return Tokens(_hash_spans(data, starts, ends), offsets)
+
+
 def _strings(texts: pl.Series, letters: bool) -> list[list[str]]:
-    data, starts, ends, offsets = _spans(texts, letters)
+    data, starts, ends, offsets = _spans(_content(texts), len(texts), letters)
     content = data.tobytes()
     tokens = [content[start:end].decode() for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
     return [tokens[start:end] for start, end in pairwise(offsets.tolist())]
 
 
-def _spans(texts: pl.Series, letters: bool) -> tuple[_Bytes, Ints, Ints, Ints]:
-    """Bytes, the start and end of every token in them, and the offsets of each text's tokens."""
+def _content(texts: pl.Series) -> _Bytes:
     # Python's string methods keep up with polars here, and have no fixed cost for a request's one text.
-    content = bytearray().join([normalize(text or "").encode() + b"\xff" for text in texts.to_list()])
+    ended = [normalize(text or "").encode() + b"\xff" for text in texts.to_list()]
+    return np.frombuffer(bytearray().join(ended), np.uint8)
+
+
+def _spans(content: _Bytes, texts: int, letters: bool) -> tuple[_Bytes, Ints, Ints, Ints]:
+    """Bytes, the start and end of every token in them, and the offsets of each text's tokens."""
     size = len(content)
-    data, offsets = np.empty(2 * size + 1, np.uint8), np.zeros(len(texts) + 1, np.int64)
+    data, offsets = np.empty(2 * size + 1, np.uint8), np.zeros(texts + 1, np.int64)
     starts, ends = np.empty(size, np.int64), np.empty(size, np.int64)
-    used = _cut(np.frombuffer(content, np.uint8), _character_kinds(), letters, data, starts, ends, offsets)
+    used = _cut(content, _character_kinds(), letters, data, starts, ends, offsets)
     return data[:used], starts[: offsets[-1]], ends[: offsets[-1]], offsets
 
 
@@ -198,6 +212,19 @@ def _cut(
             offsets[texts] = tokens
         read += width
     return used
+
+
+@kernel
+def _interleave(first: Ints, first_offsets: Ints, second: Ints, second_offsets: Ints) -> tuple[Ints, Ints]:
+    keys, offsets = np.empty(len(first) + len(second), np.int64), np.empty(len(first_offsets), np.int64)
+    offsets[0] = 0
+    for text in range(len(offsets) - 1):
+        for i in range(first_offsets[text], first_offsets[text + 1]):
+            keys[i + second_offsets[text]] = first[i]
+        for i in range(second_offsets[text], second_offsets[text + 1]):
+            keys[i + first_offsets[text + 1]] = ~second[i]
+        offsets[text + 1] = first_offsets[text + 1] + second_offsets[text + 1]
+    return keys, offsets
 
 
 @kernel

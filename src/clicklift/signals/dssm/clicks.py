@@ -12,8 +12,8 @@ from clicklift.data.fields import HIT
 from clicklift.data.log import Log
 from clicklift.data.pairs import distinct
 from clicklift.signals._ads import newest_ads
+from clicklift.signals._dense import dots
 from clicklift.signals.dssm.settings import DssmSettings
-from clicklift.signals.dssm.tower import cosines
 from clicklift.text.tokens import join_texts
 
 _MAX_ADS = 300_000
@@ -84,7 +84,7 @@ def wrong_title_rate(clicks: Clicks, rows: Ints, encode: Callable[[Ints], Floats
     table = np.column_stack([clicks.context[rows], clicks.title[rows], negatives])
     texts, places = np.unique(table, return_inverse=True)
     vectors = encode(texts)
-    scores = cosines(vectors, vectors, places[:, 0].repeat(1 + _DRAWS), places[:, 1:].flatten())
+    scores = dots(vectors, vectors, places[:, 0].repeat(1 + _DRAWS), places[:, 1:].flatten())
     scores = scores.reshape(len(rows), 1 + _DRAWS)
     others = negatives != clicks.title[rows, None]
     drawn, beaten = others.sum(axis=1), (others & (scores[:, 1:] < scores[:, :1])).sum(axis=1)

@@ -1,4 +1,4 @@
-"""The tower in torch, for training."""
+"""The tower in torch: for training, and for catalogues on a GPU."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from clicklift.arrays import Floats, Ints
-from clicklift.signals.dssm.tower import Tower
+from clicklift.arrays import Doubles, Floats, Ints
+from clicklift.signals._device import device, tensor
+from clicklift.signals.dssm.tower import Tower, upper_layers
 from clicklift.text.sparse import Sparse
 
 EPSILON = 1e-8
@@ -17,6 +18,12 @@ EPSILON = 1e-8
 
 DENSE_SHARE = 0.005
 """Adagrad moves a row by about the rate, and the later layers' weights are far smaller than the first's."""
+
+
+def outputs_on_device(tower: Tower) -> Callable[[Floats], Doubles]:
+    """`Tower.outputs`, computed by torch."""
+    parameters = [tensor(array).double() for array in tower.parameters[1:]]
+    return lambda first: upper_layers(tensor(first).double(), parameters, torch.tanh).cpu().numpy()
 
 
 class Network:
@@ -28,16 +35,12 @@ class Network:
 
     def __init__(self, tower: Tower, inputs: Sparse) -> None:
         self._tower = tower
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         shape = len(inputs.offsets) - 1, len(tower.parameters[0])
         self._inputs = csr_array((inputs.values, inputs.keys, inputs.offsets), shape=shape)
-        self._parameters = [torch.tensor(array, device=self._device) for array in tower.parameters]
-        self._squares = [torch.tensor(array, device=self._device) for array in tower.squares]
+        self._parameters = [torch.tensor(array, device=device()) for array in tower.parameters]
+        self._squares = [torch.tensor(array, device=device()) for array in tower.squares]
         for parameter in self._parameters[1:]:
             parameter.requires_grad_()
-
-    def tensor(self, array: Floats | Ints) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
 
     @torch.no_grad()
     def encode(self, texts: Ints) -> Floats:
@@ -55,23 +58,23 @@ class Network:
         settings = self._tower.settings
         with torch.no_grad():
             gradient = self._product(transposed[used], first_gradient)
-            self._update(0, self.tensor(used), gradient, settings.learning_rate)
+            self._update(0, tensor(used), gradient, settings.learning_rate)
             rate = settings.learning_rate * (DENSE_SHARE if settings.optimizer == "adagrad" else 1)
             for number, gradient in enumerate(gradients, start=1):
-                self._update(number, torch.arange(len(gradient), device=self._device), gradient, rate)
+                self._update(number, torch.arange(len(gradient), device=device()), gradient, rate)
         return loss.item()
 
     @torch.no_grad()
     def keep(self) -> None:
         """Copies the present state into the tower."""
-        for tensor, array in self._with_arrays():
-            torch.from_numpy(array).copy_(tensor)
+        for state, array in self._with_arrays():
+            torch.from_numpy(array).copy_(state)
 
     @torch.no_grad()
     def restore(self) -> None:
         """Goes back to the state in the tower."""
-        for tensor, array in self._with_arrays():
-            tensor.copy_(torch.from_numpy(array))
+        for state, array in self._with_arrays():
+            state.copy_(torch.from_numpy(array))
 
     def _with_arrays(self) -> list[tuple[Tensor, Floats]]:
         arrays = [*self._tower.parameters, *self._tower.squares]
@@ -79,16 +82,13 @@ class Network:
 
     def _product(self, sparse: csr_array, dense: Tensor) -> Tensor:
         keys, offsets = (
-            self.tensor(part.astype(np.int64, copy=False)) for part in (sparse.indices, sparse.indptr)
+            tensor(part.astype(np.int64, copy=False)) for part in (sparse.indices, sparse.indptr)
         )
-        weights = self.tensor(sparse.data)
+        weights = tensor(sparse.data)
         return functional.embedding_bag(keys, dense, offsets[:-1], mode="sum", per_sample_weights=weights)
 
     def _upper_layers(self, first: Tensor) -> Tensor:
-        hidden = torch.tanh(first + self._parameters[1])
-        for weights, bias in zip(self._parameters[2::2], self._parameters[3::2], strict=True):
-            hidden = torch.tanh(torch.addmm(bias, hidden, weights))
-        return functional.normalize(hidden)
+        return functional.normalize(upper_layers(first, self._parameters[1:], torch.tanh))
 
     def _update(self, number: int, rows: Tensor, gradient: Tensor, rate: float) -> None:
         """SGD, or Adagrad with one sum of mean squared gradients for each row. `rows` are distinct."""

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from clicklift.settings import Settings
+from clicklift.signals._training import TrainingSettings
 
 
-class DssmSettings(Settings):
+class DssmSettings(TrainingSettings):
     ad_texts: tuple[str, ...] = ()  # read as one text; by default the first, which is the title
     words: bool = True  # whether words are inputs beside the letter trigrams
     weighting: Literal["tfidf", "counts"] = "tfidf"
@@ -21,11 +21,7 @@ class DssmSettings(Settings):
 
     optimizer: Literal["adagrad", "sgd"] = "adagrad"
     learning_rate: float = Field(0.1, gt=0)
-    batch_size: int = Field(512, ge=2)
-    patience: PositiveInt = 2  # checks on the newest clicks without a gain before training stops
 
-    max_passes: PositiveInt = 8
-    max_examples: PositiveInt = 500_000  # passes × clicks; one whole pass is always allowed
     max_clicks: PositiveInt = 2_000_000  # the newest clicked rows are read
     max_text_bytes: PositiveInt = 100_000_000  # of those rows; memory is about 20 times this
     max_vocabulary: PositiveInt = 50_000
