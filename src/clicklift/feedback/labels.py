@@ -1,0 +1,121 @@
+"""Replies and their events to the rows of a log."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from clicklift.arrays import Ints
+from clicklift.data.fields import WEIGHT
+from clicklift.feedback.attribution import NO_ROW, attribute, match_keys, outside
+from clicklift.feedback.inbox import RECEIVED, VERSION
+from clicklift.feedback.settings import FeedbackSettings
+
+KEY_COLUMNS = ("hit_id", "ad_id")
+_ROW, _DELAY = "_reply", "_delay"
+
+
+class Counts(BaseModel):
+    """What became of returned ads and of events."""
+
+    returned: int = 0
+    """Ads in replies: `shown` + `not_shown`."""
+    shown: int = 0
+    """The log's rows."""
+    not_shown: int = 0
+    clicks: int = 0
+    """The log's clicked rows."""
+    repeated: int = 0
+    """Further copies of an event, which count once."""
+    early: int = 0
+    """Events that are timed before their reply, and clicks that came before their impression. They count."""
+    late: int = 0
+    """Events past the attribution window, or that came after their ad was joined."""
+    orphan: int = 0
+    """Events for no ad that is known to have been returned."""
+    clicks_without_impression: int = 0
+    """Left out with their ad: keeping only the clicked ones of unreported ads would inflate the CTR."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: count + getattr(other, name) for name, count in self})
+
+    @property
+    def warning(self) -> str | None:
+        if self.clicks_without_impression <= self.clicks:
+            return None
+        return (
+            f"{self.clicks_without_impression:,} of {self.clicks + self.clicks_without_impression:,} clicks "
+            'have no impression event. Send {"type": "impression"} to /feedback for every ad that is shown '
+            "or, if every returned ad is shown, set feedback.shown: all."
+        )
+
+
+class Labelled(NamedTuple):
+    rows: pl.DataFrame
+    counts: Counts
+    waiting: pl.DataFrame
+    """The events that a later join has to see again."""
+
+
+def label(
+    replies: pl.DataFrame,
+    closed: pl.Series,
+    events: pl.DataFrame,
+    overdue: pl.Series,
+    were_settled: Callable[[Ints], pl.Series],
+    settings: FeedbackSettings,
+) -> Labelled:
+    """Joins the `closed` replies. An event without a reply waits for one until it is `overdue`."""
+    keys = match_keys(events, KEY_COLUMNS)
+    found = attribute(match_keys(replies, KEY_COLUMNS), _us(replies[RECEIVED]), keys, _us(events[RECEIVED]))
+    row = pl.Series(_ROW, found).replace(NO_ROW, None)
+    unmatched = row.is_null()
+    missed = unmatched.clone().scatter(unmatched.arg_true(), were_settled(keys[found == NO_ROW]))
+    orphans, decided = unmatched & ~missed & overdue, closed.gather(row).fill_null(False)
+
+    mine = events.with_columns(row).filter(decided)
+    theirs = replies.select("timestamp", RECEIVED)[mine[_ROW]]
+    # Each clock is compared with itself: the caller's where the event has a time, and else the server's.
+    delays = _us((mine["timestamp"] - theirs["timestamp"]).fill_null(mine[RECEIVED] - theirs[RECEIVED]))
+    too_early, too_late = outside(delays, settings.attribution_window)
+    timely = mine.with_columns(pl.Series(_DELAY, delays)).filter(~too_early & ~too_late)
+    firsts = timely.sort(RECEIVED, maintain_order=True).unique([_ROW, "type"], keep="first")
+
+    def of_each_reply(kind: str) -> pl.DataFrame:
+        numbers = closed.arg_true().cast(pl.Int64).alias(_ROW).to_frame()
+        return numbers.join(firsts.filter(type=kind), on=_ROW, how="left", maintain_order="left")
+
+    impressions, clicks = of_each_reply("impression"), of_each_reply("click")
+    clicked = clicks["type"].is_not_null()
+    shown = impressions["type"].is_not_null() | (settings.shown == "all")
+    rows = replies.filter(closed).with_columns(
+        clicked.cast(pl.Int64).alias("clicks"),
+        pl.coalesce(impressions["position"], "position").alias("position"),
+        pl.lit(1.0).alias(WEIGHT),
+    )
+    early_clicks = (clicks[_DELAY] < 0) | (clicks[RECEIVED] < impressions[RECEIVED])
+    counts = Counts(
+        returned=len(shown),
+        shown=shown.sum(),
+        not_shown=(~shown).sum(),
+        clicks=(clicked & shown).sum(),
+        repeated=timely.height - firsts.height,
+        early=early_clicks.sum() + (impressions[_DELAY] < 0).sum(),
+        late=too_late.sum() + missed.sum(),
+        orphan=too_early.sum() + orphans.sum(),
+        clicks_without_impression=(clicked & ~shown).sum(),
+    )
+    return Labelled(_as_log(rows.filter(shown)), counts, events.filter(~(decided | missed | orphans)))
+
+
+def _as_log(rows: pl.DataFrame) -> pl.DataFrame:
+    rows = rows.drop(RECEIVED).sort("timestamp", maintain_order=True)
+    return (
+        rows if "version" in rows.columns else rows.rename({VERSION: "version"})
+    )  # a feature keeps its name
+
+
+def _us(times: pl.Series) -> Ints:
+    return np.array(times.to_physical())
