@@ -97,6 +97,16 @@ class OnlineCounters:
             counters |= unpack(self._table.definition, entity, values)
         return replace(self._table, counters=counters).features(keys, timestamps_us)
 
+    def read(self, keys: Keys, timestamps_us: Ints) -> tuple[Floats, bool]:
+        """The features, and whether the store failed, so that queries and users got their priors."""
+        try:
+            return self.features(keys, timestamps_us), False
+        except Exception:
+            counters = dict(self._table.counters)
+            for entity in self._views:
+                counters |= unpack(self._table.definition, entity, [])
+            return replace(self._table, counters=counters).features(keys, timestamps_us), True
+
     def _read(self, entity: Entity, keys: list[int]) -> list[bytes]:
         """Asks the provider, as `get_online_features` resolves its views anew for each request."""
         if not keys:
