@@ -64,6 +64,21 @@ def stack(
 
 
 @component
+def train_retrieval(
+    rows: Input[Dataset],
+    cuts: Input[Artifact],
+    counters: Input[Dataset],
+    signals: Input[List[Model]],  # noqa: UP006
+    stacks: Input[Model],
+    bundles: Output[Model],
+) -> None:
+    """Gives the candidate its retrieval weights, and lists the log's ads as the first catalogue."""
+    from clicklift.components.work.train_retrieval import train_retrieval
+
+    train_retrieval(rows, cuts, counters, signals, stacks, bundles)
+
+
+@component
 def evaluate(
     rows: Input[Dataset],
     cuts: Input[Artifact],

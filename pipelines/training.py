@@ -9,6 +9,7 @@ from clicklift.components.training import (
     register,
     split,
     stack,
+    train_retrieval,
     train_signal,
     validate,
 )
@@ -36,6 +37,10 @@ def training(
     counters = featurize(rows=rows, cuts=cuts).outputs["counters"]
     with dsl.ParallelFor(planned.outputs["Output"], parallelism=2) as name:
         signal = train_signal(name=name, rows=rows, cuts=cuts).outputs["signal"]
-    bundles = stack(rows=rows, cuts=cuts, counters=counters, signals=dsl.Collected(signal)).outputs["bundles"]
+    # KFP takes each `Collected` only once.
+    stacks = stack(rows=rows, cuts=cuts, counters=counters, signals=dsl.Collected(signal)).outputs["bundles"]
+    bundles = train_retrieval(
+        rows=rows, cuts=cuts, counters=counters, signals=dsl.Collected(signal), stacks=stacks
+    ).outputs["bundles"]
     verdict = evaluate(rows=rows, cuts=cuts, counters=counters, bundles=bundles).outputs["verdict"]
     promote(version=register(verdict=verdict).outputs["version"])

@@ -9,7 +9,7 @@ import polars as pl
 
 from clicklift.arrays import Doubles
 from clicklift.components.step import Artifact, Step, job_of, path_of, running
-from clicklift.components.work.inputs import CANDIDATE, FIT, Candidate, Fit, log_of, split_of
+from clicklift.components.work.inputs import ADS, CANDIDATE, FIT, Candidate, Fit, log_of, split_of
 from clicklift.data.conform import reconform
 from clicklift.data.fields import WEIGHT
 from clicklift.data.log import Log
@@ -82,6 +82,7 @@ def _build(
         rows=path_of(rows),
         bundle=f"{path_of(bundles)}/candidate",
         counters=f"{path_of(counters)}/state",
+        ads=f"{path_of(bundles)}/{ADS}",
         evaluation=step.own_path,
         signals=list(candidate.signals),
         approved=verdict.approved,
@@ -142,8 +143,6 @@ def _facts(step: Step, log: Log, split: Split, found: ValidationSummary) -> RunF
         "early stopping": log.window(split.stopping_from, split.holdout_from),
         "holdout": split.holdout(log),
     }
-    account = {"used": found.rows_used, **found.bad_by_reason, "repeated events": found.repeated}
-    account |= {"robots": found.robots, "in hits without clicks": found.without_clicks}
     return RunFacts(
         log=step.job.log,
         windows=[
@@ -157,7 +156,7 @@ def _facts(step: Step, log: Log, split: Split, found: ValidationSummary) -> RunF
             for name, part in windows.items()
             if (totals := part.totals).rows
         ],
-        account={label: count for label, count in account.items() if count},
+        account=found.account,
         undeclared=found.undeclared_columns,
         warnings=found.warnings,
     )

@@ -14,6 +14,8 @@ FINGERPRINT = "fingerprint.txt"
 SPLIT = "split.json"
 FIT = "fit.json"
 CANDIDATE = "candidate.json"
+ADS = "ads.parquet"
+VARIANTS = "variants"
 
 
 class Fit(BaseModel):

@@ -1,6 +1,5 @@
 """The bundle: all that scoring needs but counters and catalogue. It is immutable and holds no pickle."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,10 +10,12 @@ import polars as pl
 from pydantic import BaseModel
 
 from clicklift.arrays import Doubles
+from clicklift.checksums import checksums_of, find_damage
 from clicklift.config import Config, parse_config
 from clicklift.errors import ClickliftError
 from clicklift.ranking.features import Counters, Features, Schema
 from clicklift.ranking.stack import Stack
+from clicklift.retrieval.retriever import Retriever
 from clicklift.signals import signal_type
 from clicklift.signals.protocol import Signal
 from clicklift.storage import parse_stored
@@ -42,6 +43,8 @@ class Bundle:
     """Of the log that it learned from."""
     learned_until: datetime
     """The time of the last row that it learned from."""
+    retriever: Retriever | None = None
+    """None where the log has no texts to match."""
 
     def features(self, rows: pl.DataFrame, counters: Counters) -> Features:
         """Everything that the stack can read of typed rows, which have `timestamp` and every field."""
@@ -61,12 +64,13 @@ class Bundle:
         self.stack.save(folder / "stack")
         if self.first_stack:
             self.first_stack.save(folder / "first_stack")
-        files = sorted(file for file in folder.rglob("*") if file.is_file())
+        if self.retriever:
+            self.retriever.save(folder / "retriever")
         manifest = Manifest(
             fingerprint=self.fingerprint,
             learned_until=self.learned_until,
             signals=list(self.signals),
-            checksums={file.relative_to(folder).as_posix(): _checksum(file) for file in files},
+            checksums=checksums_of(folder),
         )
         (folder / _MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 
@@ -75,6 +79,7 @@ class Bundle:
         """Checks every file against the manifest first."""
         manifest = verified_manifest(folder)
         two_phases = "first_stack/layout.json" in manifest.checksums
+        retrieves = "retriever/retriever.json" in manifest.checksums
         return cls(
             config=bundle_config(folder),
             schema=Schema.model_validate_json((folder / "schema.json").read_bytes()),
@@ -83,6 +88,7 @@ class Bundle:
             first_stack=Stack.load(folder / "first_stack") if two_phases else None,
             fingerprint=manifest.fingerprint,
             learned_until=manifest.learned_until,
+            retriever=Retriever.load(folder / "retriever") if retrieves else None,
         )
 
 
@@ -92,16 +98,10 @@ def bundle_config(folder: Path) -> Config:
 
 def verified_manifest(folder: Path) -> Manifest:
     remedy = "Restore it from a backup, or return to an earlier one with `clicklift models rollback`."
-    try:
-        manifest = parse_stored(Manifest, (folder / _MANIFEST).read_bytes(), str(folder / _MANIFEST))
-        for name, checksum in manifest.checksums.items():
-            if _checksum(folder / name) != checksum:
-                raise ClickliftError(f"The bundle {folder} is damaged: {name} has changed. {remedy}")
-    except FileNotFoundError as error:
-        raise ClickliftError(f"The bundle is damaged: {error.filename} is missing. {remedy}") from error
+    file = folder / _MANIFEST
+    if not file.is_file():
+        raise ClickliftError(f"The bundle {folder} is damaged: {_MANIFEST} is missing. {remedy}")
+    manifest = parse_stored(Manifest, file.read_bytes(), str(file))
+    if damage := find_damage(folder, manifest.checksums):
+        raise ClickliftError(f"The bundle {folder} is damaged: {damage}. {remedy}")
     return manifest
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
