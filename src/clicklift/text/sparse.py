@@ -102,11 +102,12 @@ def empty_table(entries: int) -> Ints:
 
 
 @kernel
-def _longest(offsets: Ints) -> int:
-    longest = 0
+def longest(offsets: Ints) -> int:
+    """The length of the longest vector."""
+    most = 0
     for i in range(len(offsets) - 1):
-        longest = max(longest, offsets[i + 1] - offsets[i])
-    return longest
+        most = max(most, offsets[i + 1] - offsets[i])
+    return most
 
 
 @kernel
@@ -148,7 +149,7 @@ def find_slot(table: Ints, keys: Ints, key: int, start: int, end: int) -> int:
 @kernel
 def _count(tokens: Ints, bounds: Ints) -> tuple[Ints, Floats, Ints]:
     keys, values = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.float32)
-    table, offsets = empty_table(_longest(bounds)), np.empty(len(bounds), np.int64)
+    table, offsets = empty_table(longest(bounds)), np.empty(len(bounds), np.int64)
     offsets[0] = 0
     for text in range(len(bounds) - 1):
         start = end = offsets[text]
@@ -175,7 +176,7 @@ def _dot(
 ) -> Floats:
     products, table = (
         np.empty(len(left_rows), np.float32),
-        empty_table(max(_longest(left_offsets), _SPARSE_TABLE)),
+        empty_table(max(longest(left_offsets), _SPARSE_TABLE)),
     )
     mask = np.uint64(len(table) - 1)
     taken, size = np.empty(len(table), np.int64), 0

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
+from math import prod
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -19,9 +20,9 @@ from clicklift.settings import suggest
 from clicklift.signals._ads import newest_ads
 from clicklift.signals._dense import unit
 from clicklift.signals._topic_model import TopicModel
-from clicklift.signals.linear.ftrl import AD_TEXT, CONTEXT_TEXT, CROSSED_TEXT, NO_BLOCK, OTHER, Side
+from clicklift.signals.linear.ftrl import AD_TEXT, CONTEXT_TEXT, CROSSED_TEXT, NO_BLOCK, OTHER
 from clicklift.signals.linear.settings import LinearSettings
-from clicklift.text.sparse import Sparse, batches, count, vectorize
+from clicklift.text.sparse import Sparse, batches, count, longest, vectorize
 from clicklift.text.tokens import join_texts, words
 from clicklift.text.vocabulary import Vocabulary
 
@@ -82,7 +83,7 @@ class Features:
 
     @cached_property
     def terms(self) -> Ints:
-        """Rows of context block, ad block, salt and part."""
+        """Rows of context block, ad block, salt, part and the most features that the term can have."""
         rows = []
         for left, right in self._terms:
             blocks = [block for block in (left, right) if block]
@@ -93,22 +94,29 @@ class Features:
                     self.ad_blocks.index(right) if right else NO_BLOCK,
                     key_of(" x ".join(f"{block.kind}:{'+'.join(block.names)}" for block in blocks)),
                     OTHER if all(block.kind == "values" for block in blocks) else text,
+                    prod(block.limit or len(block.names) for block in blocks) + 1,
                 )
             )
         return np.array(rows, np.int64)
 
-    def side(self, rows: pl.DataFrame, blocks: Sequence[Block]) -> Side:
-        @cache
-        def whole(kind: str, names: tuple[str, ...]) -> Sparse:
-            if kind == "values":
-                return self._values(rows, names)
-            return vectorize(join_texts(rows, names), self._words if kind == "words" else self._topics)
-
-        vectors = [self._scaled(whole(block.kind, block.names), block) for block in blocks]
-        starts = np.cumsum([0, *(len(vector.keys) for vector in vectors)])
-        offsets = [vector.offsets + start for vector, start in zip(vectors, starts, strict=False)]
-        keys, values, _ = zip(*vectors, strict=True)
-        return Side(np.concatenate(keys), np.concatenate(values), np.stack(offsets))
+    def vectors(self, rows: pl.DataFrame, blocks: Sequence[Block]) -> list[Sparse]:
+        """The blocks of these rows. Blocks that read one column share the work on it."""
+        keys: dict[str, Ints] = {}
+        texts: dict[tuple[str, tuple[str, ...]], Sparse] = {}
+        vectors = []
+        for kind, names, limit in blocks:
+            if limit is None:
+                keys |= {name: self._keys(rows.get_column(name)) for name in names if name not in keys}
+                vectors.append(_values(keys, names, rows.height))
+                continue
+            if (kind, names) not in texts:
+                read = self._words if kind == "words" else self._topics
+                texts[kind, names] = vectorize(join_texts(rows, names), read)
+            vector = _largest(texts[kind, names], limit)
+            if kind == "words" and self.settings.weighting == "words":
+                vector = vector._replace(values=np.ones_like(vector.values))
+            vectors.append(vector.unit())
+        return vectors
 
     @cached_property
     def _crosses(self) -> list[tuple[str, str]]:
@@ -152,18 +160,13 @@ class Features:
             return Block("words", (name,), limit)
         return Block("values", (name,)) if name in self.fields.all else Block("topics", texts, limit)
 
-    def _values(self, rows: pl.DataFrame, names: tuple[str, ...]) -> Sparse:
-        """One feature for each id, category or bucketed number. A missing value is a value too."""
-        keys = np.empty((rows.height, len(names)), np.int64)
-        for place, name in enumerate(names):
-            if name in self.fields.numeric:
-                numbers = rows[name].to_numpy()
-                buckets = self.edges[self.fields.numeric.index(name)].searchsorted(numbers)
-                column = np.where(np.isnan(numbers), -1, buckets)
-            else:
-                column = hash_strings(rows[name])
-            salt_into(keys, place, key_of(name), column)
-        return Sparse(keys.ravel(), np.ones(keys.size, np.float32), np.arange(rows.height + 1) * len(names))
+    def _keys(self, column: pl.Series) -> Ints:
+        """Of an id, a category or a number's bucket. A missing value is a value too."""
+        if column.name not in self.fields.numeric:
+            return hash_strings(column)
+        numbers = column.to_numpy()
+        buckets = self.edges[self.fields.numeric.index(column.name)].searchsorted(numbers)
+        return np.where(np.isnan(numbers), -1, buckets)
 
     def _words(self, texts: pl.Series) -> Sparse:
         weighted = self.vocabulary.tfidf(count(words(texts)), self.settings.min_idf)
@@ -176,13 +179,13 @@ class Features:
         keys = np.tile([key_of(str(topic)) for topic in range(size)], rows)
         return Sparse(keys, vectors.ravel(), np.arange(rows + 1) * size).where(vectors.ravel() != 0)
 
-    def _scaled(self, vectors: Sparse, block: Block) -> Sparse:
-        if block.limit is None:
-            return vectors
-        vectors = _largest(vectors, block.limit)
-        if block.kind == "words" and self.settings.weighting == "words":
-            vectors = vectors._replace(values=np.ones_like(vectors.values))
-        return vectors.unit()
+
+def _values(keys: dict[str, Ints], names: tuple[str, ...], rows: int) -> Sparse:
+    """One feature for each of these columns."""
+    table = np.empty((rows, len(names)), np.int64)
+    for place, name in enumerate(names):
+        salt_into(table, place, key_of(name), keys[name])
+    return Sparse(table.ravel(), np.ones(table.size, np.float32), np.arange(rows + 1) * len(names))
 
 
 @cache
@@ -199,7 +202,7 @@ def salt_into(table: Ints, place: int, salt: int, keys: Ints) -> None:
 
 def _largest(vectors: Sparse, limit: int) -> Sparse:
     """Each vector's `limit` entries of the largest magnitude; of equal ones, the first."""
-    if np.diff(vectors.offsets).max(initial=0) <= limit:
+    if longest(vectors.offsets) <= limit:
         return vectors
     return vectors.where(_among_largest(np.abs(vectors.values), vectors.offsets, limit))
 

@@ -1,5 +1,6 @@
 """FTRL-Proximal (McMahan et al., KDD 2013) and scoring, over pairs whose features are made on the fly."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 from clicklift.arrays import Doubles, Floats, Ints, kernel
 from clicklift.hashing import combine
+from clicklift.prefetch import prefetch
+from clicklift.text.sparse import Sparse, fetch_ahead
 
 NO_BLOCK = -1
 PARTS = 4
@@ -21,11 +24,12 @@ _STRONG = 4.0  # the value of the position and of a match, whose effects are too
 
 
 class Side(NamedTuple):
-    """Contexts or ads as blocks of sparse vectors: block b of row r is `offsets[b, r]:offsets[b, r + 1]`."""
+    """Contexts or ads as sparse vectors in blocks. Block b of row r starts at `offsets[r] + bounds[r, b]`."""
 
     keys: Ints
     values: Floats
     offsets: Ints
+    bounds: NDArray[np.int32]  # (rows, blocks + 1)
 
 
 class Learner(NamedTuple):
@@ -43,19 +47,42 @@ class Outcomes(NamedTuple):
     position: Ints  # a key
 
 
+def side_of(blocks: Sequence[Sparse], rows: int) -> Side:
+    """Puts each row's blocks next to each other."""
+    bounds = np.zeros((rows, len(blocks) + 1), np.int32)
+    size = sum(len(block.keys) for block in blocks)
+    side = Side(np.empty(size, np.int64), np.empty(size, np.float32), np.zeros(rows + 1, np.int64), bounds)
+    for block in blocks:
+        np.add(side.offsets, block.offsets, out=side.offsets)
+    for number, block in enumerate(blocks):
+        _place(*block, number, *side)
+    return side
+
+
 @kernel
-def _room(contexts: Side, ads: Side, terms: Ints) -> int:
+def _place(
+    keys: Ints,
+    values: Floats,
+    offsets: Ints,
+    block: int,
+    all_keys: Ints,
+    all_values: Floats,
+    all_offsets: Ints,
+    bounds: NDArray[np.int32],
+) -> None:
+    for row in range(len(bounds)):
+        shift = all_offsets[row] + bounds[row, block] - offsets[row]
+        for i in range(offsets[row], offsets[row + 1]):
+            all_keys[i + shift], all_values[i + shift] = keys[i], values[i]
+        bounds[row, block + 1] = bounds[row, block] + offsets[row + 1] - offsets[row]
+
+
+@kernel
+def _room(terms: Ints) -> int:
     """A bound on the features of a pair, with one to spare for its position."""
     room = 1
     for term in range(len(terms)):
-        product = 1
-        for side in range(2):
-            if terms[term, side] != NO_BLOCK:
-                offsets, longest = (ads if side else contexts).offsets[terms[term, side]], 0
-                for row in range(len(offsets) - 1):
-                    longest = max(longest, offsets[row + 1] - offsets[row])
-                product *= longest
-        room += product + 1
+        room += terms[term, 4]
     return room
 
 
@@ -65,26 +92,31 @@ def _expand(
 ) -> None:
     """Writes a pair's features, those of term t from `bounds[t]` up to `bounds[t + 1]`.
 
-    A row of `terms` is a context block, an ad block, a salt and a part. With both blocks it is their cross,
-    plus one feature that all equal keys share, so that words never seen before can match too.
+    A row of `terms` is a context block, an ad block, a salt, a part and a bound on its features. With both
+    blocks it is their cross, plus one feature that all equal keys share, so that unseen words can match too.
     """
     size = np.uint64(0)
     one = np.uint64(1)  # unsigned indexes spare numba's check for negative ones
     for term in range(len(terms)):
         left, right, salt = terms[term, 0], terms[term, 1], terms[term, 2]
+        first = last = np.uint64(0)
+        if left != NO_BLOCK:
+            first = np.uint64(contexts.offsets[context] + contexts.bounds[context, left])
+            last = np.uint64(contexts.offsets[context] + contexts.bounds[context, left + 1])
         if right == NO_BLOCK:
-            for i in range(np.uint64(contexts.offsets[left, context]), contexts.offsets[left, context + 1]):
+            for i in range(first, last):
                 keys[size], values[size] = salt ^ contexts.keys[i], contexts.values[i]
                 size += one
         else:
-            start, end = np.uint64(ads.offsets[right, ad]), np.uint64(ads.offsets[right, ad + 1])
+            start = np.uint64(ads.offsets[ad] + ads.bounds[ad, right])
+            end = np.uint64(ads.offsets[ad] + ads.bounds[ad, right + 1])
             if left == NO_BLOCK:
                 for j in range(start, end):
                     keys[size], values[size] = salt ^ ads.keys[j], ads.values[j]
                     size += one
             else:
                 match = np.float32(0)
-                for i in range(contexts.offsets[left, context], contexts.offsets[left, context + 1]):
+                for i in range(first, last):
                     key, value = contexts.keys[i], contexts.values[i]
                     salted = combine(salt, key)
                     for j in range(start, end):
@@ -133,7 +165,7 @@ def learn(
     """
     level, l1, l2, per_rate = learner.level, learner.l1, learner.l2, np.float32(1) / learner.rate
     cells, mask = learner.sums.reshape(-1).view(np.uint64), np.uint64(len(learner.sums) - 1)
-    room = _room(contexts, ads, terms)
+    room = _room(terms)
     keys, values, weights = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
     # A pair's sums are copied out and back, which lets the arithmetic in between vectorize.
     copies: NDArray[np.uint64] = np.empty(room, np.uint64)
@@ -174,10 +206,12 @@ def learn(
 @kernel
 def add_up(weights: Floats, contexts: Side, ads: Side, terms: Ints, context: Ints, ad: Ints) -> Floats:
     """(pairs, parts): the sum of weight × value over the terms' features."""
-    room, mask = _room(contexts, ads, terms), np.uint64(len(weights) - 1)
+    room, mask = _room(terms), np.uint64(len(weights) - 1)
     keys, values, found = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
     bounds, parts = np.zeros(len(terms) + 1, np.int64), np.empty((len(context), PARTS), np.float32)
     for pair in range(len(context)):
+        fetch_ahead(ads.keys, ads.values, ads.offsets, ad, pair)
+        prefetch(ads.bounds, ad[min(pair + 8, len(ad) - 1)] * ads.bounds.shape[1])
         _expand(contexts, ads, terms, context[pair], ad[pair], keys, values, bounds)
         for i in range(bounds[-1]):
             found[i] = weights[np.uint64(keys[i]) & mask]

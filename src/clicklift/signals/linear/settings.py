@@ -23,11 +23,11 @@ class LinearSettings(Settings):
     buckets: int = Field(16, ge=2)  # quantiles into which a number is cut
     weighting: Literal["words", "tfidf"] = "tfidf"  # either way a text's vector has length 1
     min_idf: float = Field(0, ge=0)  # commoner words are dropped
-    max_words: PositiveInt = 128  # of a text, those with the highest TF-IDF
+    max_words: int = Field(128, ge=1, le=4096)  # of a text, those with the highest TF-IDF
     max_ads: PositiveInt = 200_000  # IDF comes from this many of the ads shown last
 
     crosses: tuple[tuple[str, str], ...] | None = None
     """(context field, ad field). By default, the context's texts and categories with the ad's title and
     categories. With topics, `topics` is a field of both sides."""
-    crossed_words: PositiveInt = 12  # like `max_words`, for a text that is crossed with a text
+    crossed_words: int = Field(12, ge=1, le=256)  # like `max_words`, for a text that is crossed with a text
     topics: TopicInputs | None = None

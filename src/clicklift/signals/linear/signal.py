@@ -19,9 +19,10 @@ from clicklift.settings import Settings
 from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals.linear import ftrl
 from clicklift.signals.linear.features import Block, Features, key_of, salt_into
-from clicklift.signals.linear.ftrl import NO_BLOCK, Learner, Outcomes, Side
+from clicklift.signals.linear.ftrl import NO_BLOCK, Learner, Outcomes, Side, side_of
 from clicklift.signals.linear.settings import LinearSettings
 from clicklift.signals.protocol import Diagnostics
+from clicklift.text.sparse import Sparse
 
 LOG_LOSS = "log loss of each row before it was learned"
 
@@ -32,7 +33,7 @@ _TEXT_COLUMNS = {
 }
 _ROWS_AT_ONCE = 65_536
 _CURVE_POINTS = 40
-_NO_SIDE = Side(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros((0, 1), np.int64))
+_CROSSED = "crossed"
 
 
 class _Manifest(BaseModel):
@@ -91,22 +92,18 @@ class Linear:
         return ("linear.logit", *(_TEXT_COLUMNS[part] for part in self._text_parts))
 
     def encode_contexts(self, contexts: pl.DataFrame) -> Arrays:
-        side, rows = self.features.side(contexts, self.features.context_blocks), np.arange(contexts.height)
-        terms = self.features.terms[self.features.terms[:, 1] == NO_BLOCK]
-        own = ftrl.add_up(self.weights, side, _NO_SIDE, terms, rows, rows) - np.float32(self.manifest.centres)
-        return {"own": own} | _first_blocks(side, self._crosses[:, 0])
+        arrays = self._encode(contexts, self.features.context_blocks, 0)
+        arrays["own"] -= np.array(self.manifest.centres, np.float32)
+        return arrays
 
     def encode_ads(self, ads: pl.DataFrame) -> Arrays:
-        side, rows = self.features.side(ads, self.features.ad_blocks), np.arange(ads.height)
-        terms = self.features.terms[self.features.terms[:, 0] == NO_BLOCK]
-        own = ftrl.add_up(self.weights, _NO_SIDE, side, terms, rows, rows)
-        return {"own": own} | _first_blocks(side, self._crosses[:, 1])
+        return self._encode(ads, self.features.ad_blocks, 1)
 
     def score(self, contexts: Arrays, ads: Arrays, context: Ints, ad: Ints) -> Floats:
-        sides = (Side(arrays["keys"], arrays["values"], arrays["offsets"]) for arrays in (contexts, ads))
-        parts = ftrl.add_up(self.weights, *sides, self._crosses, context, ad)
-        parts += contexts["own"][context] + ads["own"][ad]
-        return np.stack([sum(parts.T), *parts.T[self._text_parts]])
+        left, right = (Side(*Sparse.from_arrays(side, _CROSSED), side["bounds"]) for side in (contexts, ads))
+        parts = ftrl.add_up(self.weights, left, right, self._crosses, context, ad)
+        parts += contexts["own"].take(context, axis=0) + ads["own"].take(ad, axis=0)
+        return np.array([sum(parts.T), *parts.T[self._text_parts]])
 
     def diagnose(self, holdout: Log) -> Diagnostics:
         losses = np.array(self.manifest.losses).reshape(-1, 3)
@@ -127,6 +124,20 @@ class Linear:
         weights = np.zeros(1 << manifest.settings.bits, np.float32)
         weights[arrays["slots"]] = arrays["weights"]
         return cls(manifest, Features.from_arrays(manifest.settings, manifest.fields, arrays), weights)
+
+    def _encode(self, rows: pl.DataFrame, blocks: list[Block], which: int) -> Arrays:
+        """The parts that one side makes alone, and the blocks that crosses read. Contexts are side 0."""
+        vectors, each = self.features.vectors(rows, blocks), np.arange(rows.height)
+        whole, (terms, crossed_blocks) = side_of(vectors, rows.height), self._sides[which]
+        keys, values, offsets, bounds = side_of(vectors[:crossed_blocks], rows.height)
+        own = ftrl.add_up(self.weights, whole, whole, terms, each, each)
+        return {"own": own, "bounds": bounds} | Sparse(keys, values, offsets).to_arrays(_CROSSED)
+
+    @cached_property
+    def _sides(self) -> list[tuple[Ints, int]]:
+        """For contexts and for ads: the terms that read only that side, and how many blocks are crossed."""
+        terms = self.features.terms
+        return [(terms[terms[:, 1 - i] == NO_BLOCK], self._crosses[:, i].max(initial=-1) + 1) for i in (0, 1)]
 
     @cached_property
     def _text_parts(self) -> list[int]:
@@ -166,22 +177,11 @@ def _side(
     features: Features, rows: pl.DataFrame, names: tuple[str, ...], blocks: list[Block]
 ) -> tuple[Side, Ints]:
     if all(block.kind == "values" for block in blocks):  # hashing a value costs less than finding its repeats
-        return features.side(rows, blocks), np.arange(rows.height)
+        return side_of(features.vectors(rows, blocks), rows.height), np.arange(rows.height)
     unique, places = distinct(rows.select(names))
-    return features.side(unique, blocks), places
+    return side_of(features.vectors(unique, blocks), unique.height), places
 
 
 def _slices(log: Log) -> Iterator[pl.DataFrame]:
     for rows in log.partitions(["timestamp", "clicks", "impressions", WEIGHT, *log.fields.all]):
         yield from rows.iter_slices(_ROWS_AT_ONCE)
-
-
-def _first_blocks(side: Side, needed: Ints) -> Arrays:
-    """The blocks up to the last that is needed."""
-    count = needed.max(initial=-1) + 1
-    end = side.offsets[:count].max(initial=0)
-    return {
-        "keys": side.keys[:end].copy(),
-        "values": side.values[:end].copy(),
-        "offsets": side.offsets[:count],
-    }
