@@ -11,10 +11,12 @@ from clicklift.storage import Workspace
 
 def make_champion(workspace: Workspace, change: Change, after: int) -> bool:
     """Records the change if record `after` is still the newest, and says whether it did."""
+    from clicklift.catalogue.store import Pairing, tidy
     from clicklift.feature_repo.online import seed
     from clicklift.registry.versions import Registry
 
     bundle = Bundle.load(workspace.fetch(change.version.bundle))
+    Pairing.live(workspace, change.version).open(workspace, bundle)
     # A champion must have counters from its first moment, and a race's loser must not change live ones.
     if live_records(workspace, bundle.schema.counters).latest()[1] is None:
         seed(workspace, change.version.counters)
@@ -22,6 +24,7 @@ def make_champion(workspace: Workspace, change: Change, after: int) -> bool:
         return False
     Registry(workspace).follow_champion()
     seed(workspace, change.version.counters)
+    tidy(workspace)
     return True
 
 

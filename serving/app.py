@@ -1,114 +1,123 @@
 """The endpoints, as an ASGI app that BentoML mounts."""
 
-import hmac
-import ipaddress
+import asyncio
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from clicklift.serving.requests import MAX_BODY_BYTES, Values
-from clicklift.serving.snapshot import PredictReply, Snapshot
+from clicklift.errors import InputError
+from clicklift.feedback.served import Unavailable
+from clicklift.serving import metrics
+from clicklift.serving.access import TOKEN, authorize, read_body
+from clicklift.serving.feedback import FEEDBACK, FeedbackReply
+from clicklift.serving.openapi import openapi
+from clicklift.serving.replies import PredictReply, RankReply, Reply
 from clicklift.settings import describe_problems
 
-TOKEN = "CLICKLIFT_API_TOKEN"
+if TYPE_CHECKING:
+    from clicklift.serving.live import Live
+
+_SMALL_BODY_BYTES = 256 << 10
+
+_Parsed = TypeVar("_Parsed")
+_Reply = TypeVar("_Reply", bound=Reply)
+_Handler = Callable[["Live", bytearray, metrics.Stopwatch], Awaitable[Any]]
 
 
-def create_app(current: Callable[[], Snapshot]) -> Starlette:
+def create_app(current: Callable[[], "Live"]) -> Starlette:
     token = os.environ.get(TOKEN, "")
 
-    async def predict(request: Request) -> Response:
-        body, snapshot = await _body(request, token), current()
-        return _json(snapshot.predict(_parse(snapshot.requests.predict, body)))
+    def posted(path: str, handler: _Handler) -> Route:
+        async def endpoint(request: Request) -> Response:
+            watch, status = metrics.Stopwatch(path), 500
+            try:
+                authorize(request, token)
+                content, status = await handler(current(), await read_body(request), watch), 200
+            except HTTPException as error:
+                content, status = {"error": error.detail}, error.status_code
+            except InputError as error:
+                content, status = {"error": str(error)}, 422
+            finally:
+                watch.stop(status)
+            return _json(content, status)
+
+        return Route(path, endpoint, methods=["POST"])
 
     async def describe(request: Request) -> Response:
-        _authorize(request, token)
-        return _json(_openapi(current()))
+        authorize(request, token)
+        return _json(openapi(current().snapshot))
 
-    # BentoML's own page at / loads a tag manager from outside, so it is covered.
-    described = [Route(path, describe) for path in ("/", "/openapi.json", "/docs.json")]
+    async def measure(request: Request) -> Response:
+        authorize(request, token)
+        text = await run_in_threadpool(metrics.exposition, current().workspace)
+        return Response(text, media_type="text/plain; version=0.0.4")
+
     return Starlette(
-        routes=[Route("/predict", predict, methods=["POST"]), *described],
-        exception_handlers={HTTPException: _refusal},
+        routes=[
+            posted("/rank", _rank),
+            posted("/predict", _predict),
+            posted("/feedback", _feedback),
+            Route("/metrics", measure),
+            # BentoML's own page at / loads a tag manager from outside, so it is covered.
+            *(Route(path, describe) for path in ("/", "/openapi.json")),
+        ]
     )
 
 
-def is_loopback(host: str) -> bool:
-    return ipaddress.ip_address(host).is_loopback
+async def _predict(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> PredictReply:
+    snapshot = live.snapshot
+
+    def answer() -> PredictReply:
+        return snapshot.predict(_parse(snapshot.requests.predict, body, watch), watch.lap, live.served.record)
+
+    return await _scored(answer, is_slow=len(body) > _SMALL_BODY_BYTES or bool(snapshot.bundle.first_stack))
 
 
-def _authorize(request: Request, token: str) -> None:
-    if token:
-        given = request.headers.get("authorization", "")
-        if not hmac.compare_digest(given.encode("latin-1"), f"Bearer {token}".encode()):
-            raise HTTPException(401, "send the header 'Authorization: Bearer <token>'")
-    elif not is_loopback(request.scope["server"][0]):  # `bentoml serve` listens everywhere by default
-        raise HTTPException(403, f"set {TOKEN} on the server to answer beyond loopback")
+async def _rank(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> RankReply:
+    snapshot = live.snapshot
+    request = _parse(snapshot.requests.rank, body, watch)
+    reply = await _scored(
+        lambda: snapshot.rank(request, watch.lap, live.served.record),
+        is_slow=bool(request.get("explain") or snapshot.bundle.first_stack),
+    )
+    if not reply["ads"]:
+        metrics.EMPTY.inc()
+    return reply
 
 
-async def _body(request: Request, token: str) -> bytearray:
-    _authorize(request, token)
-    body = bytearray()
-    if int(request.headers.get("content-length", 0)) <= MAX_BODY_BYTES:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                break
-        else:
-            return body
-    raise HTTPException(413, f"the body is larger than {MAX_BODY_BYTES >> 20} MiB")
+async def _feedback(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> FeedbackReply:
+    events = _parse(FEEDBACK, body, watch)["events"]
+    try:
+        return {"accepted": await asyncio.wrap_future(live.served.acknowledge(events))}
+    except Unavailable as error:
+        raise HTTPException(503, str(error)) from error
 
 
-def _parse(kind: TypeAdapter[Values], body: bytearray) -> Values:
+async def _scored(answer: Callable[[], _Reply], is_slow: bool) -> _Reply:
+    """A thread would add a tenth to a quick answer, but a slow one must not hold up all others."""
+    reply = await run_in_threadpool(answer) if is_slow else answer()
+    if reply["degraded"]:
+        metrics.DEGRADED.inc()
+    return reply
+
+
+def _parse(kind: TypeAdapter[_Parsed], body: bytearray, watch: metrics.Stopwatch) -> _Parsed:
     try:
         return kind.validate_json(body)
     except ValidationError as error:
-        raise HTTPException(422, describe_problems(error)) from error
+        raise InputError(describe_problems(error)) from error
+    finally:
+        watch.lap("parse")
 
 
 def _json(content: Any, status: int = 200) -> Response:
     return Response(to_json(content), status, media_type="application/json")
-
-
-async def _refusal(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    return _json({"error": error.detail}, error.status_code)
-
-
-def _openapi(snapshot: Snapshot) -> dict[str, Any]:
-    """The request types depend on the champion's config, so the document is made on demand."""
-    endpoints = {"/predict": (snapshot.requests.predict, TypeAdapter(PredictReply))}
-    schemas, definitions = TypeAdapter.json_schemas(
-        [
-            ((path, i), "validation", kind)
-            for path, kinds in endpoints.items()
-            for i, kind in enumerate(kinds)
-        ],
-        ref_template="#/components/schemas/{model}",
-    )
-
-    def content(path: str, i: int) -> dict[str, Any]:
-        return {"content": {"application/json": {"schema": schemas[(path, i), "validation"]}}}
-
-    refusals = {"413": {"description": "The body is too large"}, "422": {"description": "A field is wrong"}}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "clicklift", "version": str(snapshot.version)},
-        "paths": {
-            path: {
-                "post": {
-                    "requestBody": {"required": True, **content(path, 0)},
-                    "responses": {"200": {"description": "The scored ads", **content(path, 1)}, **refusals},
-                }
-            }
-            for path in endpoints
-        },
-        "components": {"schemas": definitions["$defs"]},
-    }

@@ -17,7 +17,7 @@ from clicklift import WORKSPACE_VARIABLE
 from clicklift.errors import ClickliftError, InputError
 from clicklift.ranking.bundle import verified_manifest
 from clicklift.registry.champion import champion
-from clicklift.serving.app import TOKEN, is_loopback
+from clicklift.serving.access import TOKEN, is_loopback
 from clicklift.storage import Workspace
 
 _START_SECONDS = 600

@@ -1,5 +1,6 @@
 """Request types, made for a champion's config: the log's standard columns and the declared ones."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -10,36 +11,37 @@ import polars as pl
 from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
-from clicklift.data.conform import kind_of
+from clicklift.counters.definition import EPOCH, MICROSECOND
+from clicklift.data.conform import Kind, kind_of
 from clicklift.data.limits import MAX_ADS_IN_HIT, MAX_ID_BYTES, MAX_NUMBER, MAX_TEXT_BYTES
-from clicklift.data.settings import LogSettings
+from clicklift.data.settings import STANDARD_COLUMNS, LogSettings
 from clicklift.data.times import TIME
-from clicklift.data.values import as_id
 
 MAX_BODY_BYTES = 8 << 20
+MAX_K, MAX_CANDIDATES = 1_000, 10_000
+MAX_LISTED_COLUMNS, MAX_LISTED_VALUES = 32, 100_000
+DEFAULT_K = 12
 
 _CONTEXT = ("timestamp", "hit_id", "query", "user_id", "site", "position", "depth")
 _AD = ("title", "description", "campaign_id", "advertiser_id", "bid", "position")
-_DTYPES = {"time": TIME, "text": pl.String, "id": pl.String, "number": pl.Float64}
+_WHOLE = re.compile(r"-?[0-9]+\.0")
 
 Values = Mapping[str, Any]
 """A validated context or ad, by column."""
 
 
 def _as_id(value: object) -> str | None:
-    """The id that a log would give this value."""
-    if not isinstance(value, str | int | float):
-        raise ValueError("expected a string or a number")
-    if isinstance(value, float) and not abs(value) < 2**53:
-        raise ValueError("a number this large, or not finite, loses digits; send the id as a string")
-    if type(value) is int:
-        value = str(value)
-    if isinstance(value, str):
-        if len(value) > MAX_ID_BYTES:
-            raise ValueError(f"longer than {MAX_ID_BYTES:,} characters")
-        if value and value == value.strip() and not value.endswith(".0"):
-            return value  # nearly every id: it is spared a trip through polars
-    return as_id(pl.Series([value]))[0]
+    """What `data.values.as_id` makes of this value in a log, without a trip through polars."""
+    if type(value) is not str:
+        if not isinstance(value, int | float):
+            raise ValueError("expected a string or a number")
+        if isinstance(value, float) and not (abs(value) < 2**53 and value.is_integer()):
+            raise ValueError("a number with a fraction, or this large, loses digits; send the id as a string")
+        return str(value).lower() if isinstance(value, bool) else str(int(value))
+    if len(value) > MAX_ID_BYTES:
+        raise ValueError(f"longer than {MAX_ID_BYTES:,} characters")
+    value = value.strip()
+    return value[:-2] if value.endswith(".0") and _WHOLE.fullmatch(value) else value or None
 
 
 def _not_empty(value: str | None) -> str:
@@ -57,39 +59,55 @@ def _in_utc(zone: ZoneInfo, moment: datetime) -> datetime:
 Id = Annotated[str | None, PlainValidator(_as_id, json_schema_input_type=str | int)]
 _Text = Annotated[str, Field(max_length=MAX_TEXT_BYTES)]
 _Number = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+_NamedId = Annotated[Id, AfterValidator(_not_empty)]
+_Listed = Annotated[
+    dict[str, Annotated[list[_NamedId], Field(max_length=MAX_LISTED_VALUES)]],
+    Field(max_length=MAX_LISTED_COLUMNS),
+]
+_RANK_OPTIONS: dict[str, Any] = {
+    "k": NotRequired[Annotated[int, Field(ge=1, le=MAX_K, strict=True)]],
+    "candidates": NotRequired[Annotated[int, Field(ge=1, le=MAX_CANDIDATES, strict=True)]],
+    "filter": NotRequired[_Listed],
+    "exclude": NotRequired[_Listed],
+    "max_per_advertiser": NotRequired[Annotated[int, Field(ge=1, strict=True)] | None],
+    "explain": NotRequired[bool],
+}
 
 
 class RequestTypes:
     """Every field but `ad_id` may be left out or null, which the model reads as unknown."""
 
-    def __init__(self, settings: LogSettings) -> None:
-        self._settings = settings
-        context, ad = settings.context, settings.ad
-        self._context = self._object(
-            "Context", (*_CONTEXT, *context.text, *context.categorical, *context.numeric)
-        )
-        self._ad = self._object(
-            "Ad",
-            (*_AD, *ad.text, *ad.categorical, *ad.numeric, *settings.pair.numeric),
-            ad_id=Annotated[Id, AfterValidator(_not_empty)],
-        )
-        ads = Annotated[list[self._ad], Field(max_length=MAX_ADS_IN_HIT)]  # type: ignore[name-defined]
+    def __init__(self, settings: LogSettings, earlier: Sequence[LogSettings] = ()) -> None:
+        """The fields of `earlier` champions are taken too, so that no promotion fails a caller's request."""
+        self._zone = ZoneInfo(settings.read.time_zone)
+        self._kinds: dict[str, Kind] = {}
+        context_columns, ad_columns = [*_CONTEXT], [*_AD]
+        for each in (*earlier, settings):
+            context_columns += [*each.context.text, *each.context.categorical, *each.context.numeric]
+            ad_columns += [*each.ad.text, *each.ad.categorical, *each.ad.numeric, *each.pair.numeric]
+            self._kinds |= {name: kind_of(name, each) for name in (*STANDARD_COLUMNS, *each.declared)}
+        context = NotRequired[self._object("Context", context_columns)]  # type: ignore[valid-type]
+        ad = self._object("Ad", ad_columns, ad_id=_NamedId)
+        ads = Annotated[list[ad], Field(max_length=MAX_ADS_IN_HIT)]  # type: ignore[valid-type]
         self.predict: TypeAdapter[Values] = TypeAdapter(
-            self._object("PredictRequest", ("hit_id",), context=NotRequired[self._context], ads=ads)
+            self._object("PredictRequest", ["hit_id"], context=context, ads=ads)
+        )
+        self.rank: TypeAdapter[Values] = TypeAdapter(
+            self._object("RankRequest", ["hit_id"], context=context, **_RANK_OPTIONS)
         )
 
     def frame(self, rows: Sequence[Values], columns: Sequence[str]) -> pl.DataFrame:
         """The rows' values in the types that validation gives a log's."""
-        return pl.DataFrame(
-            [
-                pl.Series(name, [row.get(name) for row in rows], _DTYPES[kind_of(name, self._settings)])
-                for name in columns
-            ]
-        )
+        return pl.DataFrame([self._column(name, [row.get(name) for row in rows]) for name in columns])
+
+    def _column(self, name: str, values: list[Any]) -> pl.Series:
+        if self._kinds[name] == "time":  # polars takes far longer over a datetime than over its number
+            return pl.Series(name, [(time - EPOCH) // MICROSECOND for time in values], pl.Int64).cast(TIME)
+        return pl.Series(name, values, pl.Float64 if self._kinds[name] == "number" else pl.String)
 
     def _object(self, name: str, columns: Sequence[str], **others: Any) -> Any:
-        time = Annotated[datetime, AfterValidator(partial(_in_utc, ZoneInfo(self._settings.read.time_zone)))]
+        time = Annotated[datetime, AfterValidator(partial(_in_utc, self._zone))]
         types: dict[str, Any] = {"time": time, "text": _Text, "id": Id, "number": _Number}
-        fields = {column: NotRequired[types[kind_of(column, self._settings)] | None] for column in columns}
+        fields = {column: NotRequired[types[self._kinds[column]] | None] for column in columns}
         kind = TypedDict(name, others | fields)  # type: ignore[misc]
         return with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(kind)

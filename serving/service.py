@@ -11,12 +11,14 @@ from clicklift.serving.app import create_app
 from clicklift.storage import Workspace
 
 
-@bentoml.asgi_app(create_app(lambda: bentoml.get_current_service().live.snapshot))
+@bentoml.asgi_app(create_app(lambda: bentoml.get_current_service().live))
 @bentoml.service(
     name="clicklift",
     workers=int(os.environ.get("CLICKLIFT_WORKERS", 1)),
-    # The timeout's middleware holds each request's memory until it passes, which lengthens the tail.
-    traffic={"timeout": 5},
+    # Each of these middlewares costs more than a stage of /rank, and the timeout's lengthens the tail.
+    traffic={"timeout": 0},
+    metrics={"enabled": False},
+    tracing={"excluded_urls": "/rank,/predict,/feedback"},
     logging={"access": {"enabled": False}},
 )
 class Clicklift:

@@ -5,15 +5,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from clicklift.arrays import Doubles
+from clicklift.catalogue.store import Pairing
 from clicklift.counters.live import live_table
 from clicklift.data.conform import absent_columns, type_rows
 from clicklift.data.settings import LogSettings
 from clicklift.errors import InputError
 from clicklift.ranking.bundle import Bundle
-from clicklift.registry.champion import champion
+from clicklift.serving.replies import RankedAd
+from clicklift.serving.requests import DEFAULT_K, RequestTypes, Values
 from clicklift.serving.snapshot import Snapshot
 from clicklift.settings import describe_problems
 from clicklift.storage import Workspace
@@ -23,22 +25,32 @@ _HAVE_DEFAULTS = ("timestamp", "position", "depth", "bid")
 
 
 class Champion:
-    """The champion and its counters as they were when it was loaded. It gives the endpoint's CTRs."""
+    """The champion, its counters and its catalogue as they were when it was loaded. It gives the endpoint's CTRs."""
 
     def __init__(self, workspace: Workspace) -> None:
-        version = champion(workspace)
-        self.version = version.number
-        self.bundle = Bundle.load(workspace.fetch(version.bundle))
-        counters = live_table(workspace, self.bundle.schema.counters)
-        self._snapshot = Snapshot(version.number, self.bundle, counters.features)
+        live = Pairing.live(workspace)
+        self.version = live.version.number
+        self.bundle = Bundle.load(workspace.fetch(live.version.bundle))
+        self._counters = live_table(workspace, self.bundle.schema.counters)
+        self._snapshot = Snapshot(
+            self.version,
+            self.bundle,
+            RequestTypes(self.bundle.config),
+            self._counters,
+            lambda keys, times: (self._counters.features(keys, times), False),
+            live.name,
+            lambda: live.open(workspace, self.bundle),
+        )
 
     def predict(self, context: Mapping[str, Any], ads: Sequence[Mapping[str, Any]]) -> list[float]:
         """The CTR of each ad in one context. The arguments are those of `POST /predict`."""
-        try:
-            request = self._snapshot.requests.predict.validate_python({"context": context, "ads": ads})
-        except ValidationError as error:
-            raise InputError(describe_problems(error)) from error
+        request = _validated(self._snapshot.requests.predict, {"context": context, "ads": ads})
         return [ad["ctr"] for ad in self._snapshot.predict(request)["ads"]]
+
+    def rank(self, context: Mapping[str, Any], k: int = DEFAULT_K, **options: Any) -> list[RankedAd]:
+        """The catalogue's best ads for one context. The arguments and the ads are those of `POST /rank`."""
+        request = _validated(self._snapshot.requests.rank, {"context": context, "k": k, **options})
+        return self._snapshot.rank(request)["ads"]
 
     def predict_rows(self, rows: Any) -> Doubles:
         """The CTR of each row of a log: a polars or pandas frame, or whatever `polars.DataFrame` takes."""
@@ -67,7 +79,14 @@ class Champion:
 
     def _scores(self, typed: pl.DataFrame, names: list[str]) -> Iterator[pl.DataFrame]:
         for rows in typed.iter_slices(_ROWS_AT_ONCE):
-            features = self.bundle.features(rows, self._snapshot.counters)
+            features = self.bundle.features(rows, self._counters.features)
             yield pl.DataFrame(
                 {"predicted_ctr": self.bundle.stack.predict(features)} | {n: features[n] for n in names}
             )
+
+
+def _validated(kind: TypeAdapter[Values], request: Values) -> Values:
+    try:
+        return kind.validate_python(request)
+    except ValidationError as error:
+        raise InputError(describe_problems(error)) from error

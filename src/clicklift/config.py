@@ -1,7 +1,7 @@
 """The whole config, put together from each subject's section."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import yaml
 from pydantic import Field, SerializeAsAny, ValidationError, field_validator
@@ -57,6 +57,11 @@ class Config(LogSettings):
         """The part that decides the validated rows."""
         return LogSettings(**{name: getattr(self, name) for name in LogSettings.model_fields})
 
+    def read_as(self, given: "Config | None") -> Self:
+        """For other files than a model's log: `given` may say how they are read, but not what the features are."""
+        stated = {"columns", "read"} & given.model_fields_set if given else set()
+        return self.model_copy(update={name: getattr(given, name) for name in stated})
+
 
 def parse_config(text: str | bytes, name: str = "config") -> Config:
     """Reads YAML, and so JSON too."""
@@ -83,7 +88,16 @@ def load_config(file: Path | None) -> Config | None:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, of which YAML would silently keep the last."""
+    """Refuses a key given twice, of which YAML would silently keep the last, and aliases, which can nest into
+    billions of values.
+    """
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError(
+                f"line {self.peek_event().start_mark.line + 1} has an alias; write the value out"
+            )
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()

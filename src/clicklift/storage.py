@@ -58,7 +58,10 @@ class Workspace:
 
     @contextmanager
     def writing(self, path: str) -> Iterator[Path]:
-        """Gives an empty local folder, which appears at `path` if the block ends without an error."""
+        """Gives an empty local folder, which appears at `path` if the block ends without an error.
+
+        Of racing writers, the first to end gives the content.
+        """
         with self.scratch() as scratch:
             draft = scratch / "draft"
             draft.mkdir()
@@ -67,7 +70,11 @@ class Workspace:
                 _sync(written)
             target = self.root / path
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft.rename(target)
+            try:
+                draft.rename(target)
+            except OSError:
+                if not target.is_dir():
+                    raise
         _sync(target.parent)
 
     def delete(self, folder: str) -> None:

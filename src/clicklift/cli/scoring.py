@@ -32,12 +32,7 @@ def predict(
     champion, given = load(workspace), load_config(config)
     if out.resolve() in {file.resolve() for file in source_files(rows)}:
         raise InputError(f"{out} is one of the input files. Name another with --out.")
-    settings = champion.bundle.config
-    if given:  # it may say how these files are read, but the model decides which features there are
-        stated = {
-            name: getattr(given, name) for name in ("columns", "read") if name in given.model_fields_set
-        }
-        settings = settings.model_copy(update=stated)
+    settings = champion.bundle.config.read_as(given)
     unknown: set[str] = set()
 
     def scored() -> Iterator[pl.DataFrame]:
