@@ -1,4 +1,4 @@
-"""The one suite that decides which rows are bad. Only `validation` imports it, and with it Great Expectations."""
+"""The one suite that decides which rows are bad. Importing it imports Great Expectations."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -89,12 +89,13 @@ class Inspector:
     def first_broken(self, rows: pl.DataFrame, rules: list[Rule]) -> NDArray[np.int16]:
         """For each row, the index of the first rule that it breaks, or -1."""
         numbers = rows.with_columns(pl.col(pl.String).str.len_bytes(), pl.col(pl.Datetime).to_physical())
-        table = pd.DataFrame({column.name: column.to_numpy() for column in numbers}, copy=False)
+        # On any type but int64 and float64, Great Expectations compares in Python, a value at a time.
+        table = pd.DataFrame(numbers.cast(pl.Float64).to_numpy(), columns=numbers.columns, copy=False)
         numbered = [rule.expectation.copy(update={"meta": {"rule": i}}) for i, rule in enumerate(rules)]
         batch = self._batches.get_batch({"dataframe": table})
-        outcome = batch.validate(
-            gx.ExpectationSuite("log", expectations=numbered), result_format=_EVERY_INDEX
-        )
+        suite = gx.ExpectationSuite("log", expectations=numbered)
+        with pd.option_context("mode.copy_on_write", True):  # else every rule copies the table
+            outcome = batch.validate(suite, result_format=_EVERY_INDEX)
         broken = np.full(rows.height, len(rules), np.int16)
         for result in outcome.results:
             if not result.success:
