@@ -9,6 +9,7 @@ from clicklift.components.step import Artifact, Step, job_of, path_of, running
 from clicklift.components.work.inputs import FINGERPRINT, FIT, Fit, log_of, split_of
 from clicklift.counters.definition import Definition
 from clicklift.evaluation.holdout import with_counters
+from clicklift.ranking.examples import Examples
 from clicklift.signals import signal_type
 from clicklift.signals.protocol import Diagnostics
 
@@ -31,14 +32,15 @@ def stack(
 def _build(
     step: Step, rows: Artifact, cuts: Artifact, joined: Path, signals: dict[str, Path], out: Path
 ) -> str:
-    from clicklift.ranking.boosting import lightgbm_predictions  # LightGBM takes a second to import
-    from clicklift.ranking.training import stack_examples, train_variants
+    from clicklift.ranking.boosting import importance, lightgbm_predictions  # LightGBM is slow to import
+    from clicklift.ranking.training import train_variants
 
     log, split = log_of(step, rows), split_of(step, cuts)
     definition = Definition.of(log.fields, step.config.counters)
     scored = [pl.read_parquet(folder / "scored.parquet", glob=False) for folder in signals.values()]
+    examples = Examples.read(log, split, definition, joined, scored)
     variants = train_variants(
-        stack_examples(log, split, definition, joined, scored),
+        examples,
         {name: signal_type(name).load(folder / name) for name, folder in signals.items()},
         step.config,
         split.training(log),
@@ -54,7 +56,7 @@ def _build(
     features = candidate.features(first.head(_CHECKED_ROWS), counted[:, :_CHECKED_ROWS])
     fit = Fit(
         diagnostics=Diagnostics(curves=curves),
-        importance=variants[0].fitted.importance,
+        importance=importance(candidate.stack, examples),
         first_scores=lightgbm_predictions(candidate.stack, features).tolist(),
     )
     (out / FIT).write_text(fit.model_dump_json(), encoding="utf-8")

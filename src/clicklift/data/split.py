@@ -14,14 +14,20 @@ from clicklift.data.sampling import Sampler
 from clicklift.errors import InputError
 from clicklift.settings import Moment, Settings
 
+_FEW_CLICKS = 10_000
+_ROWS_A_CLICK = 4  # further unclicked rows add little
+_NEVER_SAMPLED = 200_000
+
 
 class SplitSettings(Settings):
     holdout_from: Moment | None = None
     holdout_share: float = Field(0.15, gt=0, lt=1)
     holdout_clicks: int = Field(50_000, gt=0)
     folds: int = Field(5, ge=2)
-    stack_clicks: int = Field(200_000, gt=0)
-    stack_rows: int = Field(1_000_000, gt=0)
+    stack_clicks: int = Field(100_000, gt=0)
+    """The stack learns from the newest rows that hold this many clicked ones."""
+    stack_rows: int = Field(400_000, gt=0)
+    """It keeps a weighted sample of at most this many of them."""
     stopping_share: float = Field(0.25, gt=0, lt=1)
 
 
@@ -55,25 +61,29 @@ class Split(BaseModel):
 
 
 def split_log(log: Log, settings: SplitSettings, seed: int) -> Split:
-    """Forward folds over a small log; two windows over one with more than `stack_clicks` to spare."""
+    """Forward folds over the stack's rows, which in a large log are so few that they make one fold."""
     holdout_from = settings.holdout_from or max(
         time_at_share(log, 1 - settings.holdout_share), _time_of_newest_clicks(log, settings.holdout_clicks)
     )
     training = log.window(end=holdout_from)
     _check_sides(log, training, holdout_from, settings)
-    if training.totals.clicked_rows > 2 * settings.stack_clicks:
-        stack_from = _time_of_newest_clicks(training, settings.stack_clicks, count_rows=True)
-        folds = [stack_from]
-    else:
-        stack_from = log.files[0].first
-        folds = sorted({time_at_share(training, i / settings.folds) for i in range(1, settings.folds)})
+    first_fold = max(
+        time_at_share(training, 1 / settings.folds),
+        _time_of_newest_clicks(training, settings.stack_clicks, count_rows=True),
+    )
+    scored = training.window(first_fold)
+    count = round(settings.folds * scored.totals.hits / training.totals.hits)
+    # Rows before the first fold lack the supervised signals' columns; only a small log cannot spare them.
+    small = training.totals.clicked_rows < min(_FEW_CLICKS, settings.stack_clicks)
+    stack_from = log.files[0].first if small or not scored.totals.clicks else first_fold
     stack_window = training.window(stack_from)
+    rows = min(settings.stack_rows, max(_NEVER_SAMPLED, _ROWS_A_CLICK * stack_window.totals.clicked_rows))
     return Split(
-        folds=folds,
+        folds=sorted({first_fold, *(time_at_share(scored, i / count) for i in range(1, count))}),
         stack_from=stack_from,
         stopping_from=time_at_share(stack_window, 1 - settings.stopping_share),
         holdout_from=holdout_from,
-        sampler=Sampler.capped(stack_window.totals, settings.stack_rows, seed),
+        sampler=Sampler.capped(stack_window.totals, rows, seed),
     )
 
 

@@ -1,30 +1,22 @@
-"""Fits a stack with LightGBM: stop early on the newest rows, then refit on all of them."""
+"""Fits a stack: stop LightGBM early on the newest rows, then refit everything on all rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import lightgbm as lgb
 import numpy as np
-from numpy.typing import NDArray
 
 from clicklift.arrays import Doubles
-from clicklift.ranking.features import Features, Schema
+from clicklift.ranking.examples import Examples, Role
+from clicklift.ranking.features import Features
+from clicklift.ranking.regression import fit_offset
 from clicklift.ranking.settings import StackSettings
-from clicklift.ranking.stack import Layout, Offset, Stack, sigmoid
+from clicklift.ranking.stack import Layout, Stack, sigmoid
 from clicklift.ranking.trees import Forest
 
-
-@dataclass(frozen=True)
-class Examples:
-    """The stack's rows in time order. Sampling is already in `clicks` and `weight`."""
-
-    schema: Schema
-    features: Features
-    clicks: Doubles
-    weight: Doubles
-    stopping: NDArray[np.bool_]  # the newest rows
+_CHANCE = 1.0  # further trees have to gain this much log-likelihood on the stopping rows
+_EXPLAINED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -32,44 +24,50 @@ class Fitted:
     stack: Stack
     trees: int
     losses: list[float]  # on the stopping rows, after each tree
-    importance: dict[str, float]  # each feature's share of the gain
 
     @property
     def loss(self) -> float:
         return min(self.losses, default=np.inf)
 
 
-def fit_stack(examples: Examples, names: Sequence[str], settings: StackSettings, seed: int) -> Fitted:
-    """A stack on the named features."""
-    layout = Layout(features=list(names), offset=_best_offset(examples))
-    matrix, offset = layout.matrix(examples.features).T, layout.offset.logits(examples.features)
-    params = _parameters(examples, settings, seed)
+def fit_stack(examples: Examples, roles: Mapping[str, Role], settings: StackSettings, seed: int) -> Fitted:
+    """A stack on the features that `roles` names."""
+    features, stopping = examples.features, examples.stopping
+    layout = Layout(features=list(roles), offset=fit_offset(examples, roles, np.ones_like(stopping), seed))
+    matrix, params = layout.matrix(features), _parameters(examples, roles, settings, seed)
     everything = lgb.Dataset(
-        matrix,
-        label=examples.clicks / examples.weight,
-        weight=examples.weight / examples.weight.mean(),
-        init_score=offset,
-        categorical_feature=[i for i, name in enumerate(names) if name in examples.schema.categories],
+        matrix.T,
+        label=examples.ctr,
+        categorical_feature=[i for i, name in enumerate(roles) if name in examples.schema.categories],
         params=params,
-    )
-    history: dict[str, Any] = {}
-    trees = 1
-    if 0 < examples.stopping.sum() < len(examples.stopping):
-        trees = lgb.train(
+    ).construct()
+
+    def part(chosen: np.ndarray, start: Doubles) -> lgb.Dataset:
+        rows = everything.subset(np.flatnonzero(chosen).tolist()).construct()
+        return rows.set_weight(examples.evidence[chosen]).set_init_score(start[chosen])
+
+    trees, losses = 1, []
+    if stopping.any() and not stopping.all():
+        start = fit_offset(examples, roles, ~stopping, seed).logits(features)
+        history: dict[str, Any] = {}
+        lgb.train(
             params,
-            everything.subset(np.flatnonzero(~examples.stopping).tolist()),
+            part(~stopping, start),
             settings.trees,
-            valid_sets=[everything.subset(np.flatnonzero(examples.stopping).tolist())],
+            valid_sets=[part(stopping, start)],
             callbacks=[lgb.early_stopping(settings.patience, verbose=False), lgb.record_evaluation(history)],
-        ).best_iteration
-    booster = lgb.train(params, everything, trees)
-    gains = booster.feature_importance("gain")
-    return Fitted(
-        Stack(layout, Forest.from_lightgbm(booster), booster.model_to_string()),
-        trees=booster.num_trees(),
-        losses=history["valid_0"]["cross_entropy"] if history else [],
-        importance={name: gain / gains.sum() for name, gain in zip(names, gains, strict=True) if gain > 0},
-    )
+        )
+        losses = history["valid_0"]["cross_entropy"]
+        trees = 1 + int(
+            np.argmax(np.array(losses) <= min(losses) + _CHANCE / examples.evidence[stopping].sum())
+        )
+    start = layout.offset.logits(features)
+    booster = lgb.train(params, everything.set_weight(examples.evidence).set_init_score(start), trees)
+    forest = Forest.from_lightgbm(booster)
+    # Aggregated rows were not weighted by their impressions, but calibration is.
+    expected = examples.weight @ sigmoid(start + forest.raw_scores(matrix))
+    layout.offset.bias += float(np.log(examples.base_ctr * examples.weight.sum() / expected))
+    return Fitted(Stack(layout, forest, booster.model_to_string()), booster.num_trees(), losses)
 
 
 def lightgbm_predictions(stack: Stack, features: Features) -> Doubles:
@@ -78,41 +76,36 @@ def lightgbm_predictions(stack: Stack, features: Features) -> Doubles:
     return sigmoid(stack.layout.offset.logits(features) + raw)
 
 
-def _parameters(examples: Examples, settings: StackSettings, seed: int) -> dict[str, Any]:
+def importance(stack: Stack, examples: Examples) -> dict[str, float]:
+    """Each feature's share of the mean absolute effect on the logit, by its term and its Shapley value."""
+    count = len(examples.weight)
+    rows = np.random.default_rng(0).choice(count, min(count, _EXPLAINED_ROWS), replace=False)
+    features = {name: column[rows] for name, column in examples.features.items()}
+    matrix, linear = stack.layout.matrix(features).T, stack.layout.offset.parts(features)
+    shapley = np.asarray(lgb.Booster(model_str=stack.booster).predict(matrix, pred_contrib=True)).T
+    sizes = {
+        name: float(np.abs(values + linear.get(name, 0)).mean())
+        for name, values in zip(stack.layout.features, shapley, strict=False)
+    }
+    return {name: size / sum(sizes.values()) for name, size in sizes.items() if size > 0}
+
+
+def _parameters(
+    examples: Examples, roles: Mapping[str, Role], settings: StackSettings, seed: int
+) -> dict[str, Any]:
+    clicks = examples.evidence @ examples.ctr
     return {
         "objective": "cross_entropy",
-        "num_leaves": settings.leaves,
+        "num_leaves": settings.leaves or int(np.clip(np.sqrt(clicks) / 12, 4, 31)),
         "learning_rate": settings.learning_rate,
         "min_data_in_leaf": 100,
-        "lambda_l2": 50,
+        "lambda_l2": 100,
         "feature_fraction": 0.7,
+        "monotone_constraints": [role.direction for role in roles.values()],
         "max_bin": 63,
+        "bin_construct_sample_cnt": 50_000,
         "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
         "verbosity": -1,
     }
-
-
-def _best_offset(examples: Examples) -> Offset:
-    """The half-life that predicts best, of those of a day or more.
-
-    A shorter one follows the hour of day, and would be stuck at one hour whenever counters are stale.
-    """
-    definition = examples.schema.counters
-    base_ctr = float(np.clip(examples.clicks.sum() / examples.weight.sum(), 1e-9, 1 - 1e-9))
-    half_lives, names = definition.settings.half_lives, definition.feature_names
-    traffic = zip(
-        half_lives, names[definition.traffic_clicks], names[definition.traffic_impressions], strict=True
-    )
-    offsets = [
-        Offset(base_ctr=base_ctr, clicks=clicks, impressions=impressions)
-        for half_life, clicks, impressions in traffic
-        if half_life >= min(timedelta(days=1), max(half_lives))
-    ]
-
-    def loss(offset: Offset) -> float:
-        logits = offset.logits(examples.features)
-        return float(examples.weight @ np.logaddexp(0, logits) - examples.clicks @ logits)
-
-    return min(offsets, key=loss)

@@ -25,6 +25,7 @@ Counters = Floats | Callable[[Mapping[str, Ints], Ints], Floats]
 """The counters' (features, pairs), or what looks them up by each column's keys and times in microseconds."""
 
 _HOUR_OF_DAY, _WEEKDAY, _QUERY_LENGTH = "timestamp.hour", "timestamp.weekday", "query.length"
+_TITLE_SHAPE = ("title.length", "title.words", "title.questions", "title.exclamations")
 _HOUR = 3_600_000_000
 _MAX_CATEGORIES = 60
 _MIN_CATEGORY_ROWS = 50
@@ -95,6 +96,11 @@ class Schema(BaseModel):
         length = [_QUERY_LENGTH] if "query" in self.fields.context_text else []
         return [*self.fields.numeric, *self.categories, *self.calendar, *length]
 
+    @property
+    def title_names(self) -> tuple[str, ...]:
+        """The features of the title's shape, which signals lose when they cut it into tokens."""
+        return _TITLE_SHAPE if "title" in self.fields.ad_text else ()
+
     def encode(self, rows: pl.DataFrame, signals: Mapping[str, Signal]) -> Batch:
         """`rows` have `timestamp` and every field."""
         pairs = Pairs.of(rows, self.fields)
@@ -117,7 +123,10 @@ class Schema(BaseModel):
         return Side(keys, values, {name: s.encode_contexts(contexts) for name, s in signals.items()})
 
     def encode_ads(self, ads: pl.DataFrame, signals: Mapping[str, Signal]) -> Side:
-        return Side(*self._plain(ads, self.fields.ad), {n: s.encode_ads(ads) for n, s in signals.items()})
+        keys, values = self._plain(ads, self.fields.ad)
+        if self.title_names:
+            values.update(zip(self.title_names, _shapes(ads["title"]), strict=True))
+        return Side(keys, values, {name: signal.encode_ads(ads) for name, signal in signals.items()})
 
     def encode_own(self, rows: pl.DataFrame) -> Side:
         return Side(*self._plain(rows, self.fields.pair_numeric), {})
@@ -150,6 +159,15 @@ class Schema(BaseModel):
 def _floats(numbers: pl.Series) -> Floats:
     with np.errstate(over="ignore"):
         return numbers.to_numpy().astype(np.float32)
+
+
+def _shapes(titles: pl.Series) -> Floats:
+    """An array of (`_TITLE_SHAPE`, titles). For a request's few titles, Python is faster than polars."""
+    shapes = [
+        (len(title), title.count(" "), "?" in title or "？" in title, "!" in title or "！" in title)
+        for title in (title or "" for title in titles.to_list())
+    ]
+    return np.array(shapes, np.float32).reshape(-1, len(_TITLE_SHAPE)).T.copy()
 
 
 def _commonest(keys: Ints) -> list[int]:

@@ -4,11 +4,12 @@ from pydantic import Field
 
 from clicklift.settings import Settings
 
-DEFAULT_SIGNALS = ["dssm", "tfidf"]
+DEFAULT_SIGNALS = ["dssm", "linear", "tfidf"]
 
 
 class StackSettings(Settings):
     trees: int = Field(300, gt=0)
-    leaves: int = Field(31, ge=2, le=64)
+    leaves: int | None = Field(None, ge=2, le=256)
+    """By default from 4 to 31, growing with the root of the number of clicks."""
     learning_rate: float = Field(0.1, gt=0, le=1)
-    patience: int = Field(30, gt=0)
+    patience: int = Field(20, gt=0)

@@ -1,36 +1,23 @@
-"""The stack: boosted trees on top of the all-traffic CTR."""
+"""The stack: boosted trees on top of the all-traffic CTR and a logistic regression."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from clicklift.arrays import Doubles, Floats
 from clicklift.ranking.features import Features
+from clicklift.ranking.offset import Offset
 from clicklift.ranking.trees import Forest
+from clicklift.storage import parse_stored
 
-_PRIOR_CLICKS = 100
-
-
-class Offset(BaseModel):
-    """The logit of all traffic's recent CTR, smoothed towards the training rows' CTR.
-
-    As an offset rather than a feature, it follows a shift of all traffic to levels that no tree has seen.
-    """
-
-    base_ctr: float
-    clicks: str  # the two counter features, of one half-life
-    impressions: str
-
-    def logits(self, features: Features) -> Doubles:
-        clicks = features[self.clicks].astype(np.float64)
-        non_clicks = np.maximum(features[self.impressions] - clicks, 0)
-        return np.log((clicks + _PRIOR_CLICKS) / (non_clicks + _PRIOR_CLICKS * (1 / self.base_ctr - 1)))
+_LAYOUT = "layout.json"
 
 
 class Layout(BaseModel):
+    format: Literal[1] = 1
     features: list[str]
     offset: Offset
 
@@ -55,13 +42,13 @@ class Stack:
     def save(self, folder: Path) -> None:
         (folder / "forest").mkdir(parents=True)
         self.forest.save(folder / "forest")
-        (folder / "layout.json").write_text(self.layout.model_dump_json(indent=2), encoding="utf-8")
+        (folder / _LAYOUT).write_text(self.layout.model_dump_json(indent=2), encoding="utf-8")
         (folder / "lightgbm.txt").write_text(self.booster, encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(
-            Layout.model_validate_json((folder / "layout.json").read_bytes()),
+            parse_stored(Layout, (folder / _LAYOUT).read_bytes(), str(folder / _LAYOUT)),
             Forest.load(folder / "forest"),
             (folder / "lightgbm.txt").read_text(encoding="utf-8"),
         )
