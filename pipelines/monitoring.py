@@ -1,37 +1,72 @@
-"""The monitoring pipeline: a labelled log goes in, and a verdict on the champion's calibration comes out."""
+"""The monitoring pipeline: served or logged rows go in, and a verdict on their calibration comes out."""
 
 from pathlib import Path
 
 from kfp import dsl
 
-from clicklift.components.monitoring import monitor
-from clicklift.components.training import validate
-from clicklift.config import Config
+from clicklift.components.monitoring import monitor_log, monitor_served, validate_labelled
+from clicklift.config import Config, parse_config
 from clicklift.errors import InputError
-from clicklift.monitoring.results import MonitorResult
+from clicklift.monitoring.results import Decision, MonitorResult
+from clicklift.monitoring.trigger import record_ending, started
 from clicklift.pipelines.local import Progress, run_locally
+from clicklift.pipelines.runs import train
 from clicklift.ranking.bundle import bundle_config
-from clicklift.registry.champion import OUTCOME, REPORT, champion
+from clicklift.registry.champion import OUTCOME, champion, changes
 from clicklift.storage import Workspace
 
 
 @dsl.pipeline(name="clicklift-monitoring")
-def monitoring(log: str, workspace: str, config: str = "{}", run: str = "") -> None:
-    """Compares the clicks that the champion expects with those that a log has."""
-    monitor(rows=validate(log=log, workspace=workspace, config=config, run=run).outputs["rows"])
+def monitoring(workspace: str, log: str = "", config: str = "{}", run: str = "") -> None:
+    """Compares the clicks that were expected with those that came, by window, version and slice.
+
+    Args:
+        workspace: Where the champion, the served log and the verdicts are kept.
+        log: A file, folder or glob of a labelled log. Without one, the served log is checked, and the
+            result's `trigger` says whether a training run is to start.
+        config: The text of a clicklift.yaml.
+        run: The name of the run's folder in the workspace. One is made up if it is empty.
+    """
+    with dsl.If(log == ""):
+        monitor_served(workspace=workspace, config=config, run=run)
+    with dsl.Else():
+        monitor_log(
+            rows=validate_labelled(log=log, workspace=workspace, config=config, run=run).outputs["rows"]
+        )
 
 
 def check(
-    log: str, workspace: Workspace, config: Config | None, progress: Progress
+    log: str | None, workspace: Workspace, config: Config | None, progress: Progress
 ) -> tuple[MonitorResult, Path]:
-    """The result and Evidently's report. Without a config, the log is read as the champion's was."""
+    """The result and Evidently's report. Without a config, the champion's holds.
+
+    If the check of the served log starts a training run, this runs it too.
+    """
+    config = _config(log, workspace, config)
+    preload = ("evidently", "feast") if log else ("evidently",)
+    run = run_locally(monitoring, workspace, config, progress, preload=preload, log=log or "")
+    result = MonitorResult.model_validate_json(workspace.read(f"runs/{run}/monitor/{OUTCOME}"))
+    if result.trigger and result.trigger.start:
+        _retrain(workspace, result.trigger, progress)
+    return result, workspace.fetch(result.report)
+
+
+def _config(log: str | None, workspace: Workspace, given: Config | None) -> Config:
+    if log and (given or not changes(workspace).latest()[1]):  # a log's own predictions need no champion
+        return given or Config()
     champions = bundle_config(workspace.fetch(champion(workspace).bundle))
-    if config is None and champions.negative_rate < 1:
+    if log and champions.negative_rate < 1:
         raise InputError(
             f"The champion's log kept {champions.negative_rate:.0%} of its non-clicks. Give --config, whose "
             "negative_rate says whether this log was sampled too."
         )
-    folder = f"runs/{run_locally(monitoring, workspace, config or champions, progress, log=log)}/monitor"
-    return MonitorResult.model_validate_json(workspace.read(f"{folder}/{OUTCOME}")), workspace.fetch(
-        f"{folder}/{REPORT}"
-    )
+    return given or champions
+
+
+def _retrain(workspace: Workspace, decision: Decision, progress: Progress) -> None:
+    trigger = started(workspace, decision)
+    try:
+        log = "\n".join(str(workspace.fetch(path)) for path in trigger.log)
+        decision.outcome = train(log, workspace, parse_config(trigger.config), progress)
+    finally:
+        record_ending(workspace, decision, decision.outcome)

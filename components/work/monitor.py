@@ -1,45 +1,47 @@
-"""A labelled log to Evidently's calibration report."""
+"""The served log, or a validated one, to a verdict."""
 
+from functools import partial
 from pathlib import Path
 
-import polars as pl
-
-from clicklift.components.step import Artifact, job_of, running
-from clicklift.components.work.inputs import log_of
-from clicklift.counters.live import live_table
-from clicklift.data.conform import reconform
-from clicklift.data.fields import HIT, WEIGHT
-from clicklift.evaluation.holdout import slice_columns
-from clicklift.evaluation.results import Evaluation
-from clicklift.monitoring.baseline import Baseline
-from clicklift.monitoring.check import check_calibration
-from clicklift.ranking.bundle import Bundle
-from clicklift.registry.champion import EVALUATION, OUTCOME, REPORT, champion
+from clicklift.components.step import Artifact, Job, job_of, location, new_run_name, running
+from clicklift.components.work.inputs import FINGERPRINT, log_of
+from clicklift.components.work.replay import replay
+from clicklift.feedback.joined import settle
+from clicklift.monitoring.logs import check_log
+from clicklift.monitoring.results import MonitorResult
+from clicklift.monitoring.served import check_served, served_state
+from clicklift.monitoring.trigger import decide
+from clicklift.registry.champion import OUTCOME
 
 
-def monitor(rows: Artifact, result: Artifact) -> None:
-    with running("monitor", job_of(rows)) as step:
-        log, workspace = log_of(step, rows), step.workspace
-        slices = slice_columns(log.fields)
-        columns = [HIT, "timestamp", "clicks", WEIGHT, *slices]
+def monitor_served(workspace: str, config: str, run: str, result: Artifact) -> None:
+    job = Job(run=run or new_run_name(), workspace=location(workspace), config=config, log="")
+    with running("monitor", job) as step:
 
         def build(folder: Path) -> str:
-            version = champion(workspace)
-            bundle = Bundle.load(workspace.fetch(version.bundle))
-            counters = live_table(workspace, bundle.schema.counters).features
-            scored = pl.concat(
-                part.select(columns).with_columns(
-                    predicted_ctr=bundle.predict(
-                        reconform(part, step.config, bundle.config, bundle.schema.fields), counters
-                    )
-                )
-                for part in log.partitions()
-            )
-            baseline = Baseline.of(
-                Evaluation.model_validate_json(workspace.read(f"{version.evaluation}/{EVALUATION}"))
-            )
-            found = check_calibration(scored, slices, step.config.monitor, folder / REPORT, baseline)
-            (folder / OUTCOME).write_text(found.model_dump_json(indent=2), encoding="utf-8")
-            return f"version {version.number}: {found.status.replace('_', ' ')}"
+            settle(step.workspace, step.config.feedback)
+            found, check = check_served(step.workspace, step.config.monitor, job.run)
+            state = served_state(step.workspace, check)
+            found.trigger = decide(step.workspace, found, state, step.config, job.run)
+            return _write(found, folder)
 
         step.produce(result, build)
+
+
+def monitor_log(rows: Artifact, result: Artifact) -> None:
+    with running("monitor", job := job_of(rows)) as step:
+
+        def build(folder: Path) -> str:
+            content = (step.folder(rows) / FINGERPRINT).read_text()
+            scorer = partial(replay, step.workspace, step.config)
+            log = log_of(step, rows)
+            return _write(
+                check_log(log, job.log, content, step.workspace, step.config, job.run, scorer), folder
+            )
+
+        step.produce(result, build)
+
+
+def _write(found: MonitorResult, folder: Path) -> str:
+    (folder / OUTCOME).write_text(found.model_dump_json(exclude_computed_fields=True), encoding="utf-8")
+    return f"{found.new_rows:,} new rows in {found.new_windows:,} windows: {found.status.replace('_', ' ')}"

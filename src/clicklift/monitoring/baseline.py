@@ -1,42 +1,50 @@
-"""The calibration that a champion had on its holdout, from which shifts are measured."""
+"""A slice's usual calibration, from which its shifts are measured."""
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple, Self
-
-from pydantic import BaseModel
 
 from clicklift.evaluation.bootstrap import Estimate
 from clicklift.evaluation.results import Evaluation
+from clicklift.evaluation.slices import POOLED
 
-_FEWEST_CLICKS = 30  # a slice's own figure from fewer is so vague that it would hide any shift
-
-
-class Reference(NamedTuple):
-    """One slice's usual calibration. By default it is exactly 1."""
-
-    calibration: float = 1.0
-    error: float = 0.0  # the standard error, as a share of the calibration
-    clusters: float = 0.0  # how many independent parts the error was estimated from
+_FEWEST_CLUSTERS = 10  # the error of a figure from fewer is itself a guess
 
 
-class Baseline(BaseModel):
-    overall: Reference = Reference()
-    slices: dict[str, dict[str, Reference]] = {}  # by column, then value
+class Baseline(NamedTuple):
+    calibration: float
+    error: float  # the standard error, as a share of the calibration
+    clusters: float  # how many independent parts the error was estimated from
 
-    @classmethod
-    def of(cls, evaluation: Evaluation) -> Self:
-        """From the evaluation in which the champion was the candidate."""
-        slices: dict[str, dict[str, Reference]] = {}
-        for part in evaluation.slices:
-            if part.clicks >= _FEWEST_CLICKS:
-                slices.setdefault(part.column, {})[part.value] = _reference(part.calibration, part.clusters)
-        return cls(overall=_reference(evaluation.candidate.calibration, evaluation.clusters), slices=slices)
+    def refined(self, found: Estimate | None, clusters: float) -> Self:
+        """Pooled with another measurement, each weighed by its precision."""
+        if not (found and found.value and found.error) or clusters < _FEWEST_CLUSTERS:
+            return self
+        own, other = self.error**-2, (found.value / found.error) ** 2
+        both = own + other
+        return type(self)(
+            math.exp((own * math.log(self.calibration) + other * math.log(found.value)) / both),
+            both**-0.5,
+            both**2 / (own**2 / self.clusters + other**2 / clusters),  # Welch and Satterthwaite
+        )
 
-    def reference(self, column: str, value: str) -> Reference:
-        """The slice's own, or the overall one for a slice that the holdout had too little of."""
-        return self.slices.get(column, {}).get(value, self.overall)
+
+CALIBRATED = Baseline(1, 0.02, 1e6)
+"""What all traffic is held to when nothing is known of the model: probabilities should add up."""
+ROUGHLY_CALIBRATED = Baseline(1, 0.05, 1e6)
+"""Leaves room for a standing bias, which a holdout and steady windows then measure."""
 
 
-def _reference(found: Estimate | None, clusters: float) -> Reference:
-    return (
-        Reference(found.value, found.error / found.value, clusters) if found and found.value else Reference()
-    )
+def holdout_baselines(
+    evaluation: Evaluation, columns: Iterable[str]
+) -> tuple[Baseline, dict[str, dict[str, Baseline]]]:
+    """A version's baseline for all traffic, and for its holdout's slices by column and value."""
+    slices = {
+        column: {
+            part.value: ROUGHLY_CALIBRATED.refined(part.calibration, part.clusters)
+            for part in evaluation.slices
+            if part.column == column and part.value != POOLED  # the monitor pools other values
+        }
+        for column in columns
+    }
+    return ROUGHLY_CALIBRATED.refined(evaluation.candidate.calibration, evaluation.clusters), slices

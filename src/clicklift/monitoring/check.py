@@ -1,89 +1,141 @@
-"""Checks the calibration of labelled rows with Evidently, overall and by slice."""
+"""One check: judges the rows that a series has not seen, and commits the verdict with its report."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Literal
 
-import pandas as pd
 import polars as pl
-from evidently import DataDefinition, Dataset, Report
+from pydantic import BaseModel
 
-from clicklift.data.fields import HIT, WEIGHT
-from clicklift.errors import InputError
-from clicklift.evaluation.slices import split
-from clicklift.monitoring.baseline import Baseline, Reference
-from clicklift.monitoring.metrics import LABELLED, SLICE, NoShift
-from clicklift.monitoring.page import to_html
-from clicklift.monitoring.preset import CalibrationPreset, Watched
-from clicklift.monitoring.results import MonitorResult, conclude
+from clicklift.data.summary import SUMMARY, ValidationSummary
+from clicklift.errors import ClickliftError
+from clicklift.evaluation.holdout import slice_columns
+from clicklift.evaluation.results import Evaluation
+from clicklift.monitoring.baseline import holdout_baselines
+from clicklift.monitoring.results import MonitorResult, Window
+from clicklift.monitoring.series import REPORT, RESULT, STATE, Check, Series, Verdict
 from clicklift.monitoring.settings import MonitorSettings
+from clicklift.monitoring.watch import Watch
+from clicklift.monitoring.windows import Cutter, Part
+from clicklift.registry.champion import EVALUATION, Version
+from clicklift.storage import Workspace, parse_stored
+
+_PLOTTED_WINDOWS, _KEPT_FAULTS = 168, 100
 
 
-def check_calibration(
-    rows: pl.DataFrame,
-    slices: Sequence[str],
-    settings: MonitorSettings,
-    out: Path,
-    baseline: Baseline | None = None,
-) -> MonitorResult:
-    """Judges the rows, and writes Evidently's report to the HTML file `out`.
+class State(BaseModel):
+    """What a series carries from one check to the next."""
 
-    The rows have `HIT`, `timestamp`, `clicks`, `WEIGHT`, `predicted_ctr` and the columns named in `slices`.
-    Those without a prediction are left out and counted. Without a baseline, every slice is held to 1.
-    """
-    baseline, given = baseline or Baseline(), len(rows)
-    rows = _predicted(rows, slices)
-    frame = rows.select(
-        pl.col(LABELLED).cast(pl.Float64), pl.col(HIT).rank("dense").cast(pl.Int64)
-    ).to_pandas()
-    references: list[tuple[str | None, str | None, Reference]] = [(None, None, baseline.overall)]
-    for column in dict.fromkeys(slices):
-        known = baseline.slices.get(column, {})
-        labels, index = split(rows[column], frame[WEIGHT].to_numpy(), settings.slice_values, keep=known)
-        frame[SLICE + column] = pd.Categorical.from_codes(index, labels)
-        references += [(column, label, baseline.reference(column, label)) for label in labels]
-    start, end = rows.select(start=pl.col("timestamp").min(), end=pl.col("timestamp").max()).row(0)
-    preset = CalibrationPreset(
-        watched=[
-            Watched(
-                column,
-                value,
-                NoShift(reference=usual, slices=len(references), settings=settings.model_dump()),
-            )
-            for column, value, usual in references
-        ],
-        period=f"{len(rows):,} rows"
-        + (f" from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC" if start else ""),
-    )
-    # Evidently would compute statistics, which no metric here reads, for columns of any other kind.
-    columns = DataDefinition(unknown_columns=list(frame.columns))
-    snapshot = Report([preset]).run(Dataset.from_pandas(frame, columns), timestamp=end)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(to_html(snapshot), encoding="utf-8")
+    format: Literal[1] = 1
+    watches: list[Watch] = []
+    faults: list[tuple[datetime, datetime]] = []
+    """The likely tracking faults, each up to but not including its second time."""
 
-    overall, *parts = preset.results(snapshot.context)
-    status, reasons = conclude(overall, parts)
-    if len(rows) < given:
-        reasons.append(f"{given - len(rows):,} of {given:,} rows have no predicted_ctr and were left out.")
-    return MonitorResult(
-        status=status,
-        reasons=reasons,
-        start=start,
-        end=end,
-        rows=len(rows),
-        unpredicted_rows=given - len(rows),
-        overall=overall,
-        slices=parts,
-    )
+    def note_fault(self, start: datetime, last: datetime) -> None:
+        end = last + timedelta(microseconds=1)
+        if self.faults and start <= self.faults[-1][1] and end >= self.faults[-1][0]:
+            earlier = self.faults.pop()
+            start, end = min(start, earlier[0]), max(end, earlier[1])
+        self.faults = [*self.faults, (start, end)][-_KEPT_FAULTS:]
 
-
-def _predicted(rows: pl.DataFrame, slices: Sequence[str]) -> pl.DataFrame:
-    if missing := [name for name in (HIT, "timestamp", *LABELLED, *slices) if name not in rows.columns]:
-        raise InputError(f"the rows to monitor lack {', '.join(missing)}; add or map the columns")
-    predicted = pl.col("predicted_ctr").cast(pl.Float64)
-    rows = rows.filter(predicted.is_not_nan())
-    if len(wrong := rows.filter(~predicted.is_between(0, 1))):
-        raise InputError(
-            f"predicted_ctr is outside 0 to 1 in {len(wrong):,} rows, such as {wrong['predicted_ctr'][0]}; "
-            "give probabilities, not percentages or scores"
+    def fault_reason(self, what: str) -> str:
+        start, end = (
+            f"{time:%Y-%m-%dT%H:%M:%S}"
+            for time in (self.faults[-1][0], self.faults[-1][1] + timedelta(seconds=1))
         )
-    return rows
+        return (
+            f"Likely tracking fault: {what}. It starts no training. To keep it out of your own runs and of "
+            f"the counters, set exclude: [{{from: {start}, to: {end}}}]."
+        )
+
+
+class Judge:
+    """Takes one model's rows in time order, and judges each window as it closes."""
+
+    def __init__(
+        self,
+        watch: Watch,
+        state: State,
+        settings: MonitorSettings,
+        level: float,
+        reference: tuple[Workspace, Version] | None = None,
+    ) -> None:
+        """`level` is each window's chance of a false alert. Drift is measured against `reference`."""
+        self._watch, self._state, self._settings, self._level = watch, state, settings, level
+        self._cutter, self._reference = Cutter(settings), None
+        self._windows: list[Window] = []
+        if reference:
+            from clicklift.monitoring.drift import Reference  # Evidently takes seconds to import
+
+            self._reference = Reference.load(*reference, logged=watch.version is None)
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """The rows have `timestamp`, `HIT`, `clicks`, `WEIGHT` and `predicted_ctr`."""
+        if rows.height:
+            sampled = [name for name in self._reference.columns if name in rows] if self._reference else []
+            self._judge(self._cutter.add(rows, self._watch.label(rows, self._settings), sampled))
+
+    def finish(self) -> list[Window]:
+        self._judge(self._cutter.finish())
+        return self._windows
+
+    def _judge(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            window = self._watch.judge(part, self._level, self._settings)
+            if self._reference:
+                window.drift = self._reference.compare(part.sample, part.hits)
+            if self._watch.fault_since:
+                self._state.note_fault(self._watch.fault_since, window.end)
+            self._windows.append(window)
+
+
+def summary_of(workspace: Workspace, version: Version) -> ValidationSummary:
+    """What the version's log held, without fetching it."""
+    path = f"{version.rows}/{SUMMARY}"
+    return parse_stored(ValidationSummary, workspace.read(path), path)
+
+
+def watch_of(workspace: Workspace, version: Version) -> Watch:
+    """A version's watch before its first window, with the baselines of its holdout."""
+    path = f"{version.evaluation}/{EVALUATION}"
+    evaluation = parse_stored(Evaluation, workspace.read(path), path)
+    columns = slice_columns(summary_of(workspace, version).fields)
+    return Watch.of(version.number, *holdout_baselines(evaluation, columns))
+
+
+def commit(
+    series: Series,
+    after: int,
+    *,
+    title: str,
+    run: str,
+    earlier: str | None,
+    windows: list[Window],
+    verdict: Verdict,
+    state: State,
+) -> Check:
+    """Adds the windows to the file `earlier`'s, if record `after` is still the series' newest."""
+    from clicklift.monitoring.page import report  # Evidently takes seconds to import
+
+    before = list(islice(series.windows(earlier), max(0, _PLOTTED_WINDOWS - len(windows))))
+    check = Check(
+        title=title,
+        folder=series.path(f"recent/{after + 1:08d}-{run}"),
+        windows=series.add_windows(f"{after + 1:08d}-{run}", windows, earlier),
+    )
+    verdict.result.report = f"{check.folder}/{REPORT}"
+    with series.workspace.writing(check.folder) as folder:
+        (folder / RESULT).write_text(verdict.model_dump_json(exclude_computed_fields=True), encoding="utf-8")
+        (folder / STATE).write_text(state.model_dump_json(), encoding="utf-8")
+        (folder / REPORT).write_text(report(verdict.result, [*reversed(before), *windows]), encoding="utf-8")
+    if not series.commit(check, after):
+        raise ClickliftError("Another check judged these rows meanwhile. Run again to see its verdict.")
+    return check
+
+
+def repeated(series: Series, check: Check) -> MonitorResult:
+    """The last verdict again, for a check that found nothing new."""
+    result = series.verdict(check).result
+    reasons = [*result.reasons, "Nothing is new since the last check."]
+    return result.model_copy(update={"reasons": reasons, "new_windows": 0, "new_rows": 0})

@@ -1,130 +1,212 @@
-"""Calibration as Evidently metrics and a test, for all rows of a dataset or for one slice of them.
+"""Custom Evidently metrics for one window, and the snapshot that they make.
 
-The dataset has `HIT` (small numbers from 0), `clicks`, `WEIGHT`, `predicted_ctr`, and slice columns of
-labels whose names start with `SLICE`.
+The dataset has one row for each slice, with the sums of its rows: `Reading`'s fields and `reliability`.
+Each metric gives a value for each label, which is how the dashboard tells its lines apart.
 """
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
-from evidently import Dataset
+import pandas as pd
+from evidently import DataDefinition, Dataset, Report
 from evidently.core.metric_types import (
-    MetricCalculationBase,
-    MetricTest,
-    MetricTestProto,
+    ByLabelCalculation,
+    ByLabelMetric,
+    ByLabelValue,
+    MetricConfig,
     MetricTestResult,
     SingleValue,
-    SingleValueCalculation,
-    SingleValueMetric,
 )
-from evidently.core.report import Context
+from evidently.core.report import Context, Snapshot
 from evidently.legacy.tests.base_test import TestStatus
-from numpy.typing import NDArray
 
-from clicklift.data.fields import HIT, WEIGHT
-from clicklift.evaluation import metrics
-from clicklift.monitoring.alerts import Finding, Reading, assess
-from clicklift.monitoring.baseline import Reference
-from clicklift.monitoring.results import slice_name
-from clicklift.monitoring.settings import MonitorSettings
-
-SLICE = "slice:"
-LABELLED = ("predicted_ctr", "clicks", WEIGHT)
+from clicklift.monitoring.results import Window, curve_error
+from clicklift.monitoring.tally import Reading
 
 _TEST_STATUS = {"ok": TestStatus.SUCCESS, "alert": TestStatus.FAIL, "not_enough_data": TestStatus.WARNING}
+_ALL = ""  # the column of all traffic, whose value is the model's name
+
+Values = Iterator[tuple[str, float | None]]
 
 
-class SliceMetric(SingleValueMetric):
-    column: str | None = None
-    value: str | None = None
+class WindowMetric(ByLabelMetric):
+    @abstractmethod
+    def values(self, tables: dict[str, pd.DataFrame]) -> Values: ...
 
-    def arrays(self, data: Dataset, *names: str) -> list[NDArray[Any]]:
-        frame = data.as_dataframe()
-        chosen = slice(None) if self.column is None else (frame[SLICE + self.column] == self.value).to_numpy()
-        return [frame[name].to_numpy()[chosen] for name in names]
 
-    def title(self, what: str) -> str:
-        return f"{slice_name(self.column, self.value)}: {what}"
+class SliceMetric(WindowMetric):
+    """One figure for each judged slice of a column or, without a column, for the model's whole traffic."""
+
+    column: str = _ALL
+
+    def values(self, tables: dict[str, pd.DataFrame]) -> Values:
+        for row in _judged(tables, self.column):
+            yield row["value"], self.measure(row)
+
+    @abstractmethod
+    def measure(self, row: dict[str, Any]) -> float | None: ...
 
 
 class Calibration(SliceMetric):
     """Expected over observed clicks."""
 
+    def measure(self, row: dict[str, Any]) -> float | None:
+        return found.value if (found := _reading(row).calibration()) else None
+
 
 class ExpectedCalibrationError(SliceMetric):
     """The mean gap between predicted and observed CTR, over ten bins."""
 
+    def measure(self, row: dict[str, Any]) -> float | None:
+        return curve_error(row["reliability"])
+
 
 class Llp(SliceMetric):
-    """Log-likelihood gained per click over the rows' own mean CTR."""
+    """Log-likelihood gained per click over the slice's own mean CTR."""
+
+    def measure(self, row: dict[str, Any]) -> float | None:
+        return _reading(row).llp()
 
 
-class CalibrationValue(SingleValue):
-    """Also keeps what the interval and the alert rule are computed from."""
+class CalibrationBand(WindowMetric):
+    """All traffic's calibration, its interval clustered by hit, and the limits of a shift that matters."""
 
-    reading: Reading
+    def values(self, tables: dict[str, pd.DataFrame]) -> Values:
+        for row in _judged(tables, _ALL):
+            found, factor = _reading(row).calibration(), 1 + _records(tables["window"])[0]["min_shift"]
+            yield "calibration", found.value if found else None
+            yield "upper limit", row["baseline"] * factor
+            yield "lower limit", row["baseline"] / factor
+            yield "95% high", found.high if found else None
+            yield "95% low", found.low if found else None
 
 
-class CalibrationErrorValue(SingleValue):
-    """Also keeps the reliability curve."""
+class Traffic(WindowMetric):
+    """The window's own rows."""
 
-    predicted: list[float]
-    observed: list[float]
+    def values(self, tables: dict[str, pd.DataFrame]) -> Values:
+        own = _reading(_records(tables["window"])[0])
+        yield "impressions", own.weight
+        yield "clicks", own.clicks
+        yield "predicted CTR", 100 * own.expected / own.weight
+        yield "observed CTR", 100 * own.clicks / own.weight
 
 
-class CalibrationCalculation(SingleValueCalculation[Calibration]):
-    def calculate(self, context: Context, current: Dataset, reference: Dataset | None) -> SingleValue:
-        reading = Reading.of(*self.metric.arrays(current, *LABELLED, HIT))
-        value = float(metrics.ratio(reading.expected, reading.clicks))
-        return CalibrationValue(value=value, reading=reading, display_name=self.display_name())
+class Alerts(WindowMetric):
+    """How many slices are in alert, all traffic among them, and for which cause."""
+
+    def values(self, tables: dict[str, pd.DataFrame]) -> Values:
+        count = sum(row["status"] == "alert" for row in _records(tables["slices"]))
+        fault = _records(tables["window"])[0]["tracking_fault"]
+        yield "drift", 0 if fault else count
+        yield "likely tracking fault", max(1, count) if fault else 0
+
+
+class Drift(WindowMetric):
+    """Each column's Jensen-Shannon distance from the training rows or, as `novelty`, its unseen share."""
+
+    novelty: bool
+
+    def values(self, tables: dict[str, pd.DataFrame]) -> Values:
+        for row in _records(tables["drift"]):
+            if (row["measure"] != "distance") == self.novelty:
+                yield row["name"], row["value"] * (100 if self.novelty else 1)
+
+
+_Metric = TypeVar("_Metric", bound=WindowMetric)
+
+
+class _Calculation(ByLabelCalculation[_Metric], ABC):
+    def calculate(self, context: Context, current: Dataset, reference: Dataset | None) -> ByLabelValue:
+        tables = {name: data.as_dataframe() for name, data in context.additional_data.items()}
+        found = self.metric.values(tables | {"slices": current.as_dataframe()})
+        values = {
+            label: SingleValue(value=round(value, 5), display_name=label)
+            for label, value in found
+            if value is not None
+        }
+        return ByLabelValue(values=values, display_name=self.display_name(), widget=[])
 
     def display_name(self) -> str:
-        return self.metric.title("calibration")
+        return type(self.metric).__name__
 
 
-class ExpectedCalibrationErrorCalculation(SingleValueCalculation[ExpectedCalibrationError]):
-    def calculate(self, context: Context, current: Dataset, reference: Dataset | None) -> SingleValue:
-        curve = metrics.reliability_curve(*self.metric.arrays(current, *LABELLED))
-        return CalibrationErrorValue(
-            value=curve.error(),
-            predicted=curve.predicted.tolist(),
-            observed=curve.observed.tolist(),
-            display_name=self.display_name(),
+# Evidently finds a metric's calculation through these declarations.
+class _Calibration(_Calculation[Calibration]): ...
+
+
+class _Error(_Calculation[ExpectedCalibrationError]): ...
+
+
+class _Llp(_Calculation[Llp]): ...
+
+
+class _Band(_Calculation[CalibrationBand]): ...
+
+
+class _Traffic(_Calculation[Traffic]): ...
+
+
+class _Alerts(_Calculation[Alerts]): ...
+
+
+class _Drift(_Calculation[Drift]): ...
+
+
+def measured(window: Window) -> Snapshot:
+    """Evidently's run of every metric."""
+    slices = [
+        part.sums._asdict()
+        | part.model_dump(include={"status", "baseline", "reliability"})
+        | {"column": part.column or _ALL, "value": window.model if part.column is None else part.value}
+        for part in (window.overall, *window.slices)
+    ]
+    own = window.sums._asdict() | window.model_dump(include={"min_shift", "tracking_fault"})
+    drift = [each.model_dump() | {"name": each.name} for each in window.drift]
+    columns = dict.fromkeys(row["column"] for row in slices)
+    metrics = [
+        kind(column=column) for column in columns for kind in (Calibration, ExpectedCalibrationError, Llp)
+    ]
+    return Report(
+        [*metrics, CalibrationBand(), Traffic(), Alerts(), Drift(novelty=False), Drift(novelty=True)]
+    ).run(
+        _dataset(slices),
+        additional_data={"window": _dataset([own]), "drift": _dataset(drift)},
+        timestamp=window.end.replace(tzinfo=None),  # the pages would show another zone's time, and not say so
+        tags=[window.model, "tracking fault" if window.tracking_fault else window.status.replace("_", " ")],
+    )
+
+
+def tests(window: Window) -> list[MetricTestResult]:
+    """Each slice's verdict. Evidently renders a description as Markdown, so it holds no user's text."""
+    return [
+        MetricTestResult(
+            id="no_shift",
+            name=f"{part.name}: calibration stays at its baseline",
+            description=part.finding,
+            status=_TEST_STATUS[part.status],
+            metric_config=MetricConfig(metric_id="calibration", params={}),
+            test_config={},
         )
-
-    def display_name(self) -> str:
-        return self.metric.title("expected calibration error")
-
-
-class LlpCalculation(SingleValueCalculation[Llp]):
-    def calculate(self, context: Context, current: Dataset, reference: Dataset | None) -> SingleValue:
-        return self.result(metrics.llp(*self.metric.arrays(current, *LABELLED)))
-
-    def display_name(self) -> str:
-        return self.metric.title("llp")
+        for part in window.parts
+    ]
 
 
-class NoShift(MetricTest):
-    """The alert rule as a test of `Calibration`: an alert fails it, and too little data is a warning."""
+def _dataset(rows: list[dict[str, Any]]) -> Dataset:
+    frame = pd.DataFrame(rows, dtype=object)
+    # Evidently would compute statistics, which no metric here reads, for columns of any other kind.
+    return Dataset.from_pandas(frame, DataDefinition(unknown_columns=list(frame.columns)))
 
-    # Evidently renders a description as Markdown, and starts it with the slice's name unless given an alias.
-    alias: str | None = "Calibration"
-    reference: Reference
-    slices: int
-    settings: dict[str, float]  # a MonitorSettings; Evidently's models cannot hold one of pydantic 2
 
-    def assess(self, reading: Reading) -> Finding:
-        return assess(reading, self.reference, self.slices, MonitorSettings.model_validate(self.settings))
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return [dict(zip(table.columns, row, strict=True)) for row in table.to_numpy().tolist()]
 
-    def to_test(self) -> MetricTestProto:
-        def test(context: Context, metric: MetricCalculationBase[Any], value: Any) -> MetricTestResult:
-            finding = self.assess(value.reading)
-            return MetricTestResult(
-                id="no_shift",
-                name=f"{value.display_name} stays at its baseline",
-                description=finding.reason,
-                status=_TEST_STATUS[finding.status],
-                metric_config=metric.to_metric_config(),
-                test_config=self.dict(),
-            )
 
-        return test
+def _judged(tables: dict[str, pd.DataFrame], column: str) -> list[dict[str, Any]]:
+    rows = _records(tables["slices"])
+    return [row for row in rows if row["column"] == column and row["status"] != "not_enough_data"]
+
+
+def _reading(row: dict[str, Any]) -> Reading:
+    return Reading(*(row[name] for name in Reading._fields))

@@ -1,0 +1,155 @@
+"""Checks the served log: each version on the predictions that it gave, and whether feedback still arrives."""
+
+from datetime import datetime
+
+import polars as pl
+from pydantic import BaseModel
+
+from clicklift.data.fields import HIT
+from clicklift.feedback.inbox import VERSION, read_parquet
+from clicklift.feedback.joined import Batch, settled
+from clicklift.feedback.labels import Counts
+from clicklift.monitoring.check import Judge, State, commit, repeated, watch_of
+from clicklift.monitoring.results import MonitorResult, Window, moment
+from clicklift.monitoring.series import SERVED, STATE, Check, Series, Verdict
+from clicklift.monitoring.settings import MonitorSettings
+from clicklift.registry.champion import champion, changes
+from clicklift.storage import Workspace, parse_stored
+
+_KEPT_WATCHES = 3  # a rollback finds its baseline again
+_FEWEST_SHOWN = 200  # ads come in hits, so chance can halve a smaller count
+_MEMORY = 0.1  # the weight of the newest batches in the usual share
+
+
+class Reporting(BaseModel):
+    """The share of returned ads that get an impression event. Ads without one are in no window."""
+
+    usual: float = 0
+    returned: int = 0  # these three are of the batches that are still too small to judge
+    shown: int = 0
+    first: datetime | None = None
+    fault_since: datetime | None = None
+
+    def add(self, batch: Batch, drop: float) -> None:
+        self.returned, self.shown = self.returned + batch.counts.returned, self.shown + batch.counts.shown
+        self.first = self.first or batch.first
+        if max(self.shown, self.returned * self.usual) >= _FEWEST_SHOWN:
+            share = self.shown / self.returned
+            if share < self.usual * (1 - drop):
+                self.fault_since = self.fault_since or self.first
+            else:
+                self.fault_since = None
+                self.usual += (share - self.usual) * (_MEMORY if self.usual else 1)
+            self.returned, self.shown, self.first = 0, 0, None
+
+
+class ServedState(State):
+    batch: int = 0
+    """The number of the last one judged."""
+    champion: int = 0
+    reporting: Reporting = Reporting()
+
+
+def served_state(workspace: Workspace, check: Check | None) -> ServedState:
+    if not check:
+        return ServedState()
+    return parse_stored(ServedState, workspace.read(f"{check.folder}/{STATE}"), check.folder)
+
+
+def check_served(workspace: Workspace, settings: MonitorSettings, run: str) -> tuple[MonitorResult, Check]:
+    """Judges the batches that have been joined since the last check."""
+    series, current = Series(workspace, SERVED), champion(workspace).number
+    after, last = series.checks.latest()
+    state = served_state(workspace, last)
+    batches = settled(workspace, state.batch)
+    if last and not batches:
+        series.beat("served")
+        return repeated(series, last), last
+
+    if state.champion != current and state.reporting.fault_since:  # the way out, if the change is for good
+        state.reporting = Reporting()
+    state.champion = current
+    windows = _judge(workspace, batches, state, settings)
+    latest = {window.version: window for window in windows}.values()
+    newest = sorted(latest, key=lambda window: (window.version == current, window.end))
+    newest = newest or (series.verdict(last).newest if last else [])
+    result = _conclude(windows, newest, state, sum((batch.counts for batch in batches), Counts()))
+    verdict = Verdict(result=result, newest=newest, tracking_fault=result.tracking_fault)
+    earlier = last.windows if last else None
+    check = commit(
+        series,
+        after,
+        title="Served log",
+        run=run,
+        earlier=earlier,
+        windows=windows,
+        verdict=verdict,
+        state=state,
+    )
+    series.beat("served")
+    return result, check
+
+
+def _judge(
+    workspace: Workspace, batches: list[Batch], state: ServedState, settings: MonitorSettings
+) -> list[Window]:
+    versions = {change.version.number: change.version for change in changes(workspace).history()}
+    watches, judges = {watch.version: watch for watch in state.watches}, dict[int, Judge]()
+    for batch in batches:
+        state.batch = batch.number
+        state.reporting.add(batch, settings.fault_drop)
+        if state.reporting.fault_since and batch.last:
+            state.note_fault(state.reporting.fault_since, batch.last)
+        if not batch.path:
+            continue
+        rows = read_parquet(workspace, batch.path).sort("timestamp", "hit_id")
+        rows = rows.with_columns(pl.col("hit_id").rle_id().cast(pl.Int64).alias(HIT))
+        for (number,), own in rows.group_by(VERSION if VERSION in rows else "version", maintain_order=True):
+            if number not in judges:
+                version = versions[number]
+                watches[number] = watch = watches.pop(number, None) or watch_of(workspace, version)
+                judges[number] = Judge(
+                    watch, state, settings, settings.false_alert_rate, (workspace, version)
+                )
+            judges[number].add(own)
+    state.watches = list(watches.values())[-_KEPT_WATCHES:]
+    return sorted(
+        (window for judge in judges.values() for window in judge.finish()), key=lambda each: each.end
+    )
+
+
+def _conclude(
+    windows: list[Window], newest: list[Window], state: ServedState, counts: Counts
+) -> MonitorResult:
+    window = newest[-1] if newest else None
+    reasons = (
+        [f"Version {window.version}, up to {moment(window.end)} UTC.", *window.reasons()] if window else []
+    )
+    if window and window.status != "alert" and (alerts := sum(each.status == "alert" for each in windows)):
+        reasons.append(f"{alerts} of the {len(windows)} new windows were in alert, but the newest is not.")
+    if not window:
+        reasons.append(
+            f"{counts.returned:,} ads were returned, and none was reported as shown. Send impressions and "
+            "clicks to /feedback, or set feedback.shown: all."
+            if counts.returned
+            else "Nothing served has passed its attribution window yet. To check a log, name it."
+        )
+    if counts.warning:
+        reasons.append(counts.warning)
+    silent, fault = bool(state.reporting.fault_since), bool(window and window.tracking_fault)
+    if silent or fault:
+        what = (
+            "most impressions are no longer reported"
+            if silent
+            else "most clicks are missing, everywhere at once"
+        )
+        reasons.insert(0, state.fault_reason(what))
+    return MonitorResult(
+        source="served",
+        status="alert" if silent else window.status if window else "not_enough_data",
+        reasons=reasons,
+        tracking_fault=silent or fault,
+        new_windows=len(windows),
+        new_rows=sum(each.rows for each in windows),
+        window=window,
+    )
