@@ -1,6 +1,7 @@
 """Starts BentoML on this machine, and stops it again."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -38,12 +39,16 @@ class Server:
                     if client.get(f"{self.url}/readyz").is_success:
                         return
                 time.sleep(0.1)
-        raise ClickliftError(f"The server did not start. The log is {self.log_file}")
+        raise ClickliftError(f"The server did not start. {self._last_words()}")
 
     def wait(self) -> None:
         """Returns only by an error, or by the caller's interruption."""
         self.process.wait()
-        raise ClickliftError(f"The server stopped. The log is {self.log_file}")
+        raise ClickliftError(f"The server stopped. {self._last_words()}")
+
+    def _last_words(self) -> str:
+        errors = re.findall(r"^\S*Error: .*", self.log_file.read_text(errors="replace")[-20_000:], re.MULTILINE)
+        return "\n".join([*errors[-1:], f"The log is {self.log_file}"])
 
 
 @contextmanager
@@ -55,7 +60,7 @@ def serving(
     host, port = _listening_address(host, port)
     log_file = workspace.log_file(f"serve-{port}")
     command = [sys.executable, "-m", "bentoml", "serve", "clicklift.serving.service:Clicklift"]
-    with workspace.scratch() as home, log_file.open("ab") as log:
+    with workspace.scratch() as home, log_file.open("wb") as log:
         settings = {
             WORKSPACE_VARIABLE: str(workspace),
             "CLICKLIFT_WORKERS": str(workers),

@@ -15,8 +15,9 @@ from clicklift.storage import Workspace
 @bentoml.service(
     name="clicklift",
     workers=int(os.environ.get("CLICKLIFT_WORKERS", 1)),
-    # Each of these middlewares costs more than a stage of /rank, and the timeout's lengthens the tail.
-    traffic={"timeout": 0},
+    # The timeout's middleware holds each request's memory until it passes, which lengthens the tail.
+    traffic={"timeout": 10},
+    # Each of these middlewares would cost as much as a stage of /rank.
     metrics={"enabled": False},
     tracing={"excluded_urls": "/rank,/predict,/feedback"},
     logging={"access": {"enabled": False}},

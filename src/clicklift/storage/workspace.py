@@ -1,0 +1,89 @@
+"""What a folder and an S3 prefix both offer."""
+
+import os
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def is_remote(location: str | os.PathLike[str]) -> bool:
+    return os.fspath(location).startswith("s3://")
+
+
+class Workspace(ABC):
+    """Where everything that outlives a step is kept. A path appears whole or not at all, and once."""
+
+    local: Path
+    """The folder itself, or where a bucket's files are cached."""
+
+    def __new__(cls, location: str | os.PathLike[str]) -> "Workspace":
+        """A folder, or `s3://bucket/prefix`. As with `pathlib.Path`, the instance is of the class that fits."""
+        if is_remote(location):
+            from clicklift.storage.bucket import Bucket
+
+            return object.__new__(Bucket)
+        from clicklift.storage.folder import Folder
+
+        return object.__new__(Folder)
+
+    @abstractmethod
+    def __init__(self, location: str | os.PathLike[str]) -> None: ...
+
+    @abstractmethod
+    def exists(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """The sorted names of what the folder holds; none if it is absent."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes: ...
+
+    @abstractmethod
+    def fetch(self, path: str) -> Path:
+        """A local path at which a file, or a folder from `writing` or inside one, can be read."""
+
+    @abstractmethod
+    def uri(self, path: str) -> str:
+        """Where other tools find it."""
+
+    @abstractmethod
+    def create(self, path: str, content: bytes) -> bool:
+        """Writes a file unless it exists, and says whether it did. Of racing writers exactly one wins."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Removes what `create` or `writing` made, or a folder of such things, if it is there."""
+
+    @abstractmethod
+    def _publish(self, draft: Path, path: str) -> None: ...
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[Path]:
+        """Gives an empty local folder, which appears at `path` if the block ends without an error.
+
+        Of racing writers, the first to end gives the content.
+        """
+        with self.scratch() as scratch:
+            (draft := scratch / "draft").mkdir()
+            yield draft
+            self._publish(draft, path)
+
+    def log_file(self, name: str) -> Path:
+        """A local file for what libraries print."""
+        (self.local / "logs").mkdir(parents=True, exist_ok=True)
+        return self.local / "logs" / f"{name}.log"
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A local folder that lasts for the block, on the workspace's disk rather than a small /tmp."""
+        parent = self.local / "scratch"
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=parent))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
