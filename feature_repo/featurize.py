@@ -10,16 +10,15 @@ from numpy.typing import NDArray
 from clicklift.arrays import Floats, Ints
 from clicklift.counters.definition import Definition
 from clicklift.counters.features import UNSEEN, Found, derive_features
-from clicklift.counters.fold import Fold, baseline_columns, microseconds
+from clicklift.counters.fold import Fold, baseline_columns, counted_columns, microseconds
 from clicklift.counters.keys import Keys, entity_keys, row_keys
+from clicklift.counters.layers import Counters
 from clicklift.counters.steps import visible_from, visible_steps
-from clicklift.counters.table import Counters
-from clicklift.data.fields import ROW, WEIGHT
+from clicklift.data.fields import ROW
 from clicklift.data.log import Log
+from clicklift.data.settings import Period
 from clicklift.feature_repo.store import open_store
 from clicklift.feature_repo.views import STEP, TIMESTAMP, Views, history_path, join_key
-
-_ROWS_AT_ONCE = 500_000  # a joined row takes about 100 bytes for each entity
 
 
 def featurize(
@@ -29,12 +28,13 @@ def featurize(
     out: Path,
     scratch: Path,
     prepare: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
+    excluded: Sequence[Period] = (),
 ) -> None:
     """Counts every row, and writes the features of the rows that `wanted` picks from each partition.
 
     `out/features` gets `ROW` and the features in row order, in files named as the log's partitions; one
     with no wanted row has no file. `out/state` gets the final counter table. `prepare` is applied to whole
-    partitions first. `wanted` can read `timestamp`, `ROW`, `clicks` and `WEIGHT`.
+    partitions first. `wanted` can read `timestamp`, `ROW`, `clicks` and `WEIGHT`. `excluded` is noted in the table.
     """
 
     def partitions(columns: Sequence[str]) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -46,11 +46,11 @@ def featurize(
     join = PointInTimeJoin(definition, scratch)
     fold = Fold(definition, (rows for _, rows in partitions(baseline_columns(definition))))
     (out / "features").mkdir(parents=True, exist_ok=True)
-    for name, partition in partitions([ROW, "timestamp", "clicks", WEIGHT, *definition.key_columns]):
+    for name, partition in partitions([ROW, *counted_columns(definition)]):
         mask = np.require(wanted(partition), np.bool_, "CW").reshape(partition.height)
         parts = []
-        for start in range(0, partition.height, _ROWS_AT_ONCE):
-            rows, picked = partition.slice(start, _ROWS_AT_ONCE), mask[start : start + _ROWS_AT_ONCE]
+        for piece in fold.pieces(partition):
+            rows, picked = partition[piece], mask[piece]
             keys = row_keys(rows, definition)
             history = fold.add(rows, keys, picked)
             if picked.any():
@@ -60,7 +60,7 @@ def featurize(
                 parts.append(pl.DataFrame({ROW: rows[ROW].filter(picked), **columns}))
         if parts:
             pl.concat(parts).write_parquet(out / "features" / name, compression="lz4", statistics=False)
-    fold.save(out / "state")
+    fold.save(out / "state", excluded)
 
 
 class PointInTimeJoin:

@@ -17,7 +17,15 @@ class PackedSqliteOnlineStoreConfig(SqliteOnlineStoreConfig):
 
 
 class PackedSqliteOnlineStore(SqliteOnlineStore):
-    """The key is the row id, so sorted keys append to one B-tree where Feast's schema scatters over three."""
+    """The key is the row id, so sorted keys append to one B-tree where Feast's schema scatters over three.
+
+    As in Redis, a value never replaces one with a later stamp.
+    """
+
+    async def close(self) -> None:
+        if self._conn:
+            self._conn.close()
+            self._conn = None
 
     def update(
         self,
@@ -29,6 +37,7 @@ class PackedSqliteOnlineStore(SqliteOnlineStore):
         partial: bool,
     ) -> None:
         with self._get_conn(config) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")  # so that an update never makes a request wait
             for view in tables_to_keep:
                 connection.execute(
                     f"CREATE TABLE IF NOT EXISTS {_table(config, view)} "
@@ -50,7 +59,11 @@ class PackedSqliteOnlineStore(SqliteOnlineStore):
             for key, values, moment, _ in data
         )
         with self._get_conn(config) as connection:
-            connection.executemany(f"INSERT OR REPLACE INTO {_table(config, table)} VALUES (?, ?, ?)", rows)
+            connection.executemany(
+                f"INSERT INTO {_table(config, table)} VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET seconds = excluded.seconds, value = excluded.value WHERE excluded.seconds >= seconds",
+                rows,
+            )
         if progress:
             progress(len(data))
 

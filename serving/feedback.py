@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal, NotRequired
 
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, with_config
-from datetime import UTC, datetime
 from typing_extensions import TypedDict
 
 from clicklift.data.limits import MAX_ADS_IN_HIT
@@ -36,7 +35,7 @@ class FeedbackEvent(TypedDict):
     ad_id: _RequiredId
     type: Literal["impression", "click"]
     timestamp: NotRequired[Annotated[datetime, AfterValidator(_in_utc)] | None]
-    """When it happened, on the clock of the reply's `timestamp`, with its zone. Without it, its arrival counts."""
+    """When it happened, on the clock of the reply's `timestamp`. Without it, its arrival counts."""
     position: NotRequired[Annotated[float, Field(ge=0, le=MAX_ADS_IN_HIT)] | None]
     """For an impression: the slot in which the ad was really shown."""
 

@@ -15,8 +15,9 @@ def featurize(rows: Artifact, cuts: Artifact, counters: Artifact) -> None:
         def build(folder: Path) -> str:
             from clicklift.feature_repo import featurize  # Feast takes seconds to import
 
+            wanted = split_of(step, cuts).needs_counters
             with step.workspace.scratch() as scratch:
-                featurize.featurize(log, definition, split_of(step, cuts).needs_counters, folder, scratch)
+                featurize.featurize(log, definition, wanted, folder, scratch, excluded=step.config.exclude)
             return "counters of " + ", ".join(entity.name for entity in definition.entities)
 
         step.produce(counters, build, decided_by=[path_of(cuts), definition.model_dump_json()])

@@ -189,7 +189,7 @@ def test_racing_joiners_and_a_backlog_join_each_reply_once(workspace, monkeypatc
     assert_joined_once(workspace, 12)
 
 
-@pytest.mark.parametrize("writes", range(0, 12))
+@pytest.mark.parametrize("writes", range(12))
 def test_a_joiner_that_dies_at_any_write_is_finished_by_the_next(workspace, writes):
     class Dying(Workspace):
         left = writes

@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clicklift.arrays import Doubles, Floats, Ints, kernel
-from clicklift.counters.table import Counters
+from clicklift.counters.layers import Counters
 from clicklift.hashing import MISSING, mix
 
 _Slots = NDArray[np.int32]
 _EMPTY = -1
 _END_OF_TIME = 1 << 62
+_ROWS_PER_MOVE = 1 << 20
 
 
 class Accumulator:
@@ -19,9 +20,10 @@ class Accumulator:
     the step becomes visible. So no bit depends on how the rows are cut into calls.
     """
 
-    def __init__(self, rates: Doubles, every_step: bool = False) -> None:
+    def __init__(self, rates: Doubles, max_keys: int = _END_OF_TIME, every_step: bool = False) -> None:
         """With `every_step`, `add` and `finish` return each counter row that they make."""
-        self._rates, self._every_step = rates, every_step
+        self._rates, self._max_keys, self._every_step = rates, max_keys, every_step
+        self._visible = -_END_OF_TIME
         self._index = np.full(1, _EMPTY, np.int32)
         self._keys, self._steps = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self._sums = np.zeros((0, 3 * len(rates)), np.float32)
@@ -34,6 +36,14 @@ class Accumulator:
         """A copy-free view of what is visible, one row a key, good until the next `add`."""
         return Counters(self._keys[: len(self._steps)], self._steps, self._sums)
 
+    @property
+    def room(self) -> int:
+        """How many more keys fit. Keys are only dropped between calls of `add`, when a new step is visible.
+
+        So a call with more rows than this must end where the visible step next changes.
+        """
+        return max(self._max_keys - len(self._steps), 0)
+
     def add(
         self, keys: Ints, steps: Ints, visible: Ints, amounts: Doubles, wanted: NDArray[np.bool_]
     ) -> Counters:
@@ -41,7 +51,9 @@ class Accumulator:
 
         Returns the history that the wanted rows need: each one's counter as of step `visible[i]`.
         """
-        slots = self._slots(keys)
+        if len(self._steps) > self._max_keys and visible[0] > self._visible:
+            self._drop_lightest()
+        slots, self._visible = self._slots(keys), visible[-1]
         waiting, room = len(self._queue), len(self._queue) + len(keys)
         queue, queued = np.empty((room, 2), np.int64), np.empty((room, 3))
         queue[:waiting], queued[:waiting] = self._queue, self._queued
@@ -69,12 +81,35 @@ class Accumulator:
         if most > len(self._keys):
             self._keys.resize(most, refcheck=False)
         if 3 * most > 2 * len(self._index):
-            self._index = np.full(1 << (3 * most // 2).bit_length(), _EMPTY, np.int32)
-            _assign(self._index, self._keys, 0, self._keys[:count])
+            self._reindex(1 << (3 * most // 2).bit_length())
         slots, count = _assign(self._index, self._keys, count, keys)
+        self._resize(count)
+        return slots
+
+    def _drop_lightest(self) -> None:
+        """Frees a quarter of the room, by impressions at the longest half-life. Queued keys stay."""
+        with np.errstate(divide="ignore"):
+            weights = np.log2(self._sums[:, 2 * len(self._rates) - 1]) + self._steps * self._rates[-1]
+        weights[self._queue[:, 0]] = np.inf
+        dropped = len(weights) - self._max_keys * 3 // 4
+        kept = np.flatnonzero(
+            (weights > np.partition(weights, dropped - 1)[dropped - 1]) | (weights == np.inf)
+        )
+        for start in range(0, len(kept), _ROWS_PER_MOVE):
+            part = kept[start : start + _ROWS_PER_MOVE]
+            for array in (self._keys, self._steps, self._sums):
+                array[start : start + len(part)] = array[part]
+        self._queue[:, 0] = np.searchsorted(kept, self._queue[:, 0])
+        self._resize(len(kept))
+        self._reindex(len(self._index))
+
+    def _reindex(self, size: int) -> None:
+        self._index = np.full(size, _EMPTY, np.int32)
+        _assign(self._index, self._keys, 0, self._keys[: len(self._steps)])
+
+    def _resize(self, count: int) -> None:
         for array in (self._steps, self._sums, self._last_queued):
             array.resize((count, *array.shape[1:]), refcheck=False)
-        return slots
 
 
 @kernel
@@ -141,7 +176,7 @@ def _fold(
         if wanted[i] and not in_history[slot] and sums[slot, spans] > 0:
             in_history[slot] = True
             written = _copy_row(keys, steps, sums, slot, out_keys, out_steps, out_sums, written)
-        if amounts[i, 1] <= 0:
+        if amounts[i, 1] <= 0 and amounts[i, 2] == 0:
             continue
         entry = last_queued[slot]  # stale ones fail the test below, so they need no clearing
         if entry >= tail or queue[entry, 0] != slot or queue[entry, 1] != own[i]:

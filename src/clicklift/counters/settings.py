@@ -20,6 +20,8 @@ class CounterSettings(Settings):
     )
     prior_clicks: float = Field(3.0, gt=0)
     """The k of lift = log((clicks + k) / (expected clicks + k))."""
+    max_keys: int = Field(20_000_000, ge=1, le=1_000_000_000)
+    """The most keys that a run keeps of one entity. Past it, those with the fewest impressions go."""
 
     @field_validator("half_lives")
     @classmethod
