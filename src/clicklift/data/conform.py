@@ -6,10 +6,11 @@ from typing import Literal
 
 import polars as pl
 
+from clicklift.data.batches import LAYOUT_KEYS, Batch, numbered
 from clicklift.data.fields import SOURCE, Fields
-from clicklift.data.formats import Batch, read_batches
+from clicklift.data.formats import read_files
 from clicklift.data.limits import MAX_ID_BYTES, MAX_NUMBER, MAX_TEXT_BYTES
-from clicklift.data.names import fold, is_own, locate, locate_names
+from clicklift.data.names import fold, is_own, locate, locate_names, missing_column
 from clicklift.data.settings import ID_COLUMNS, STANDARD_COLUMNS, LogSettings, ReadSettings
 from clicklift.data.sources import source_files
 from clicklift.data.times import TIME, UNREADABLE_TIME, as_time
@@ -60,7 +61,7 @@ def conform(
     rows: pl.DataFrame, located: Mapping[str, Sequence[str]], settings: LogSettings, where: str
 ) -> pl.DataFrame:
     """The located columns under our names and types, with stand-ins for the values that cannot be read."""
-    read = ReadSettings() if is_own(rows) else settings.read
+    read = settings.read.model_copy(update={"time_zone": "UTC"}) if is_own(rows) else settings.read
     columns = []
     for ours, theirs in located.items():
         try:
@@ -103,20 +104,21 @@ def read_rows(
 
     No label is needed and no row is dropped or moved: one that cannot be read is an error. No batch is empty.
     """
-    for file in source_files(location):
-        for batch in read_batches(file, settings):
-            if batch.malformed:
-                row, text = batch.malformed[0]
-                raise InputError(f"{file}, row {row} does not fit the file's columns: {text!r}")
-            if batch.rows.height:
-                yield batch.rows, _type_batch(batch, settings, fields)
+    for batch in read_files(source_files(location), settings):
+        if batch.rows.width and "ad_id" in fields.all and not locate(batch.rows, ["ad_id"], settings):
+            raise missing_column("ad_id", batch.rows.columns, settings, str(batch.file))
+        if batch.malformed:
+            row, text = batch.malformed[0]
+            raise InputError(
+                f"{batch.file}, row {row} does not fit the file's columns: {text!r}; {LAYOUT_KEYS}"
+            )
+        if batch.rows.height:
+            yield batch.rows, _type_batch(batch, settings, fields)
 
 
 def type_rows(source: pl.DataFrame, settings: LogSettings, fields: Fields) -> pl.DataFrame:
     """What `read_rows` gives for source rows that are in memory."""
-    return _type_batch(
-        Batch(Path("the rows"), source, pl.int_range(source.height, eager=True), []), settings, fields
-    )
+    return _type_batch(Batch(Path("the rows"), source, numbered(1, source.height)), settings, fields)
 
 
 def _type_batch(batch: Batch, settings: LogSettings, fields: Fields) -> pl.DataFrame:

@@ -1,32 +1,18 @@
-"""The one suite that decides which rows are bad. Importing it imports Great Expectations."""
+"""Running rules with Great Expectations, which is imported only when there are rows to check."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import importlib.util
+import math
+import sys
+from functools import cache
+from typing import Any, NamedTuple, Self
 
-import great_expectations as gx
-import great_expectations.expectations as gxe
 import numpy as np
-import pandas as pd
 import polars as pl
-from great_expectations.data_context.types.base import ProgressBarsConfig
 from numpy.typing import NDArray
 
-from clicklift.data.conform import MAX_BYTES, kind_of
-from clicklift.data.fields import WEIGHT
-from clicklift.data.limits import MAX_NUMBER
-from clicklift.data.settings import REQUIRED_COLUMNS, LogSettings
-from clicklift.data.times import time_limits
+from clicklift.data.rules import Rule
 from clicklift.errors import ClickliftError
 
-_MAX_COUNT = 10**12
-_RANGES = {
-    "clicks": (0, _MAX_COUNT, "0/1, true/false, yes/no or a count"),
-    "impressions": (1, _MAX_COUNT, "a count of 1 or more"),
-    "predicted_ctr": (0, 1, "a probability"),
-    WEIGHT: (1e-9, MAX_NUMBER, "a number above 0"),
-    "is_bot": (0, 1, "0/1, true/false or yes/no"),
-    **dict.fromkeys(("position", "depth", "bid"), (0, MAX_NUMBER, "a number of 0 or more")),
-}
 _EVERY_INDEX = {
     "result_format": "COMPLETE",
     "partial_unexpected_count": 0,
@@ -35,72 +21,94 @@ _EVERY_INDEX = {
 }
 
 
-@dataclass(frozen=True)
-class Rule:
-    column: str
-    reason: str
-    remedy: str
-    expectation: gxe.Expectation
+class _Span(NamedTuple):
+    low: float = math.inf
+    high: float = -math.inf
+    nulls: bool = False
 
-
-def rules_for(columns: Collection[str], settings: LogSettings) -> list[Rule]:
-    """The rules on these columns of ours. A row's reason is the first rule that it breaks."""
-    rules = [
-        Rule(name, f"{name} is missing", "", gxe.ExpectColumnValuesToNotBeNull(column=name))
-        for name in (*REQUIRED_COLUMNS, "impressions")
-    ]
-    for name in columns:
-        kind = kind_of(name, settings)
-        remedy = (
-            ""
-            if name in (*REQUIRED_COLUMNS, WEIGHT)
-            else f"to ignore the column, set columns: {{{name}: null}}"
-        )
-        if name in settings.declared:
-            remedy = "declare it as categorical" if kind == "number" else "declare it as text or shorten it"
-        if kind == "time":
-            earliest, latest = time_limits(settings.read)
-            low, high = earliest.timestamp() * 1e6, latest.timestamp() * 1e6
-            reason = f"is not a time from {earliest.year} to {latest.year}"
-            remedy = "set read.time_format to a strftime pattern, epoch_s or epoch_ms"
-        elif kind in MAX_BYTES:
-            low, high, reason = 0, MAX_BYTES[kind], f"is longer than {MAX_BYTES[kind]:,} bytes"
-        else:
-            low, high, what = _RANGES.get(name, (-MAX_NUMBER, MAX_NUMBER, "a number"))
-            reason = f"is not {what}"
-        between = gxe.ExpectColumnValuesToBeBetween(column=name, min_value=low, max_value=high)
-        rules.append(Rule(name, f"{name} {reason}", remedy, between))
-    covered = gxe.ExpectColumnPairValuesAToBeGreaterThanB(
-        column_A="impressions", column_B="clicks", or_equal=True, ignore_row_if="either_value_is_missing"
-    )
-    remedy = "for aggregated rows, name the count as columns: {impressions: THEIRS}"
-    return [*rules, Rule("clicks", "clicks exceed impressions", remedy, covered)]
+    def joined(self, other: Self) -> "_Span":
+        return _Span(min(self.low, other.low), max(self.high, other.high), self.nulls or other.nulls)
 
 
 class Inspector:
-    """Runs rules on typed rows. Great Expectations sees numbers only: a text stands there as its length."""
+    """Runs rules on one log's batches.
+
+    An expectation costs 15 ms and more, so one that has passed on a span of values is not run again on a
+    batch that lies within that span.
+    """
 
     def __init__(self) -> None:
-        context = gx.get_context(mode="ephemeral")
-        context.variables.progress_bars = ProgressBarsConfig(globally=False)
-        asset = context.data_sources.add_pandas("log").add_dataframe_asset("rows")
-        self._batches = asset.add_batch_definition_whole_dataframe("partition")
+        self._passed: dict[str, _Span] = {}
 
     def first_broken(self, rows: pl.DataFrame, rules: list[Rule]) -> NDArray[np.int16]:
-        """For each row, the index of the first rule that it breaks, or -1."""
-        numbers = rows.with_columns(pl.col(pl.String).str.len_bytes(), pl.col(pl.Datetime).to_physical())
+        """For each typed row, the index of the first rule that it breaks, or -1."""
         # On any type but int64 and float64, Great Expectations compares in Python, a value at a time.
-        table = pd.DataFrame(numbers.cast(pl.Float64).to_numpy(), columns=numbers.columns, copy=False)
-        numbered = [rule.expectation.copy(update={"meta": {"rule": i}}) for i, rule in enumerate(rules)]
-        batch = self._batches.get_batch({"dataframe": table})
-        suite = gx.ExpectationSuite("log", expectations=numbered)
-        with pd.option_context("mode.copy_on_write", True):  # else every rule copies the table
-            outcome = batch.validate(suite, result_format=_EVERY_INDEX)
-        broken = np.full(rows.height, len(rules), np.int16)
-        for result in outcome.results:
-            if not result.success:
-                if result.expectation_config is None or "unexpected_index_list" not in result.result:
-                    raise ClickliftError(f"Great Expectations could not run a check: {result.exception_info}")
-                failed = np.array(result.result["unexpected_index_list"], np.int64)
-                broken[failed] = np.minimum(broken[failed], result.expectation_config.meta["rule"])
-        return np.where(broken == len(rules), np.int16(-1), broken)
+        numbers = rows.with_columns(
+            pl.col(pl.String).str.len_bytes(), pl.col(pl.Datetime).to_physical()
+        ).cast(pl.Float64)
+        due = {}
+        for index, rule in enumerate(rules):
+            passed = self._passed.get(rule.reason, _Span())
+            if (span := passed.joined(_span(numbers.select(rule.measure).to_series()))) != passed:
+                due[index] = span
+        broken = np.full(rows.height, -1, np.int16)
+        failures = _failures(numbers, {index: rules[index] for index in due}) if due else {}
+        for index in reversed(due):
+            if index in failures:
+                broken[failures[index]] = index
+            else:
+                self._passed[rules[index].reason] = due[index]
+        return broken
+
+
+def _span(values: pl.Series) -> _Span:
+    low, high = values.min(), values.max()
+    if isinstance(low, float) and isinstance(high, float):
+        return _Span(low, high, values.has_nulls())
+    return _Span(nulls=True)
+
+
+def _failures(numbers: pl.DataFrame, rules: dict[int, Rule]) -> dict[int, list[int]]:
+    """The rows that break each rule, for the rules that any does."""
+    batches = _batch_definition()
+    import pandas as pd
+    from great_expectations import ExpectationSuite
+    from great_expectations.expectations.registry import get_expectation_impl
+
+    suite = ExpectationSuite("log")
+    suite.expectations = [
+        get_expectation_impl(rule.expectation)(**rule.arguments, meta={"rule": index})
+        for index, rule in rules.items()
+    ]
+    names = list({name: None for rule in rules.values() for name in rule.measure.meta.root_names()})
+    table = pd.DataFrame(numbers.select(names).to_numpy(), columns=names, copy=False)
+    with pd.option_context("mode.copy_on_write", True):  # else every rule copies the table
+        outcome = batches.get_batch({"dataframe": table}).validate(suite, result_format=_EVERY_INDEX)
+    failures = {}
+    for result in outcome.results:
+        if not result.success:
+            if "unexpected_index_list" not in result.result:
+                raise ClickliftError(f"Great Expectations could not run a check: {result.exception_info}")
+            failures[result.expectation_config.meta["rule"]] = result.result["unexpected_index_list"]
+    return failures
+
+
+@cache
+def _batch_definition() -> Any:
+    _defer_statistics()
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("log").add_dataframe_asset("rows")
+    return asset.add_batch_definition_whole_dataframe("partition")
+
+
+def _defer_statistics() -> None:
+    """Leaves `scipy.stats` unloaded until it is used. It is a quarter of the import, and no rule needs it."""
+    if "scipy.stats" not in sys.modules and (spec := importlib.util.find_spec("scipy.stats")) and spec.loader:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        module = sys.modules["scipy.stats"] = importlib.util.module_from_spec(spec)
+        vars(sys.modules["scipy"])["stats"] = module
+        spec.loader.exec_module(module)

@@ -3,16 +3,21 @@
 import re
 import tempfile
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
+import pyarrow.parquet as pq
 
+from clicklift.data.background import behind
+from clicklift.data.settings import Format
 from clicklift.data.sources import format_of
 from clicklift.data.values import as_text
 from clicklift.errors import InputError
 
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[-+]?[0-9.,]+([eE][-+]?[0-9]+)?$"
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
 
 
 def write_rows(batches: Iterable[pl.DataFrame], out: Path) -> int:
@@ -30,23 +35,46 @@ def write_rows(batches: Iterable[pl.DataFrame], out: Path) -> int:
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from error
     with scratch as folder:
-        parts, count = [], 0
-        for number, batch in enumerate(batches):
-            part = Path(folder, f"{number}.arrow")
-            (_for_spreadsheets(batch) if kind in ("csv", "tsv") else batch).write_ipc(part, compression="lz4")
-            parts.append(pl.scan_ipc(part, glob=False))
-            count += batch.height
+        parts: list[Path] = []
+        count = 0
+        for schema, alike in groupby(batches, lambda rows: pl.Schema() if kind == "jsonl" else rows.schema):
+            parts.append(Path(folder, str(len(parts))))
+            count += _write(alike, schema, parts[-1], kind)
         if not parts:
             raise InputError(f"there are no rows to write to {out}")
-        rows, draft = pl.concat(parts, how="diagonal_relaxed"), Path(folder, "draft")
-        if kind == "parquet":
-            rows.sink_parquet(draft)
-        elif kind == "jsonl":
-            rows.sink_ndjson(draft)
-        else:
-            rows.sink_csv(draft, separator="," if kind == "csv" else "\t")
-        draft.replace(out)
+        (parts[0] if len(parts) == 1 else _joined(parts, Path(folder, "joined"), kind)).replace(out)
     return count
+
+
+def _write(batches: Iterable[pl.DataFrame], schema: pl.Schema, file: Path, kind: Format) -> int:
+    heights = []
+    empty = schema.to_frame().to_arrow().schema
+    with pq.ParquetWriter(file, empty) if kind == "parquet" else file.open("wb") as sink:
+
+        def write(rows: pl.DataFrame) -> None:
+            if kind == "parquet":
+                sink.write_table(rows.to_arrow())
+            elif kind == "jsonl":
+                rows.write_ndjson(sink)
+            else:
+                _for_spreadsheets(rows).write_csv(
+                    sink, include_header=not heights, separator=_SEPARATORS[kind]
+                )
+            heights.append(rows.height)
+
+        behind(write, batches)
+    return sum(heights)
+
+
+def _joined(parts: list[Path], file: Path, kind: Format) -> Path:
+    if kind == "parquet":
+        scans = [pl.scan_parquet(part, glob=False) for part in parts]
+        pl.concat(scans, how="diagonal_relaxed").sink_parquet(file)
+    else:
+        separator = _SEPARATORS[kind]
+        scans = [pl.scan_csv(part, separator=separator, infer_schema=False, glob=False) for part in parts]
+        pl.concat(scans, how="diagonal").sink_csv(file, separator=separator)
+    return file
 
 
 def _for_spreadsheets(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Rows in time order as whole hits: numbered, without repeats, and cut into partitions."""
+"""Ranges of time as whole hits: in order, numbered, with repeats marked, and cut into partitions."""
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -8,8 +8,11 @@ import polars as pl
 
 from clicklift.data.fields import HIT
 from clicklift.data.limits import MAX_ADS_IN_HIT
+from clicklift.data.sorting import Range
 from clicklift.errors import InputError
 
+AT = "_at"
+"""UInt32: where the row is in the frame that has all its columns."""
 REPEAT = "_repeat"
 """Boolean: the row is a later copy of an event."""
 AGGREGATED = "_aggregated"
@@ -20,31 +23,38 @@ MADE_UP_HIT = "_row_"
 """Begins the `hit_id` that is given to a row without one."""
 
 
-def whole_hits(ranges: Iterable[tuple[pl.DataFrame, int]], span: timedelta) -> Iterator[pl.DataFrame]:
-    """Regroups `TimeSorter.ranges` so that no hit is split, with `HIT` from 0 in each frame and `REPEAT`.
+def whole_hits(ranges: Iterable[Range], span: timedelta) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Rows, and the order of those of them whose hits are complete; the others come again with the next.
 
-    A hit's rows take its first time. They are ordered by time, hit_id, position and ad_id, and only then by
-    their order in the source, which in some exports follows the label.
+    The order has `AT`, `timestamp`, `clicks`, `HIT` from 0 and `REPEAT`. It is apart from the rows so that
+    their wide columns are copied once. A hit's rows take its first time. They are ordered by time, hit_id,
+    position and ad_id, and only then by their order in the source, which in some exports follows the label.
     """
     span_us = span // timedelta(microseconds=1)
-    waiting: list[pl.DataFrame] = []
+    frames: list[pl.DataFrame] = []
     for new, end in ranges:
-        rows = pl.concat([*waiting, new])
-        starts = _hit_starts(rows, span_us)
-        is_open = starts >= end - span_us
-        waiting = [rows.filter(is_open)]
-        if not is_open.all():
-            yield _mark_repeats(
-                _ordered(rows.with_columns(starts.cast(rows["timestamp"].dtype)).filter(~is_open))
-            )
+        frames.append(new)
+        # Where one span holds many ranges, this keeps its rows from being gone through once for each.
+        if 2 * sum(map(len, frames[1:])) >= frames[0].height or len(frames) == 1:
+            rows = pl.concat(frames)
+            starts = _hit_starts(rows, span_us)
+            is_open = starts >= end - span_us
+            frames = [rows.filter(is_open)]
+            if not is_open.all():
+                yield rows, _order(rows, starts, ~is_open)
+    if frames and (rows := pl.concat(frames)).height:
+        yield rows, _order(rows, _hit_starts(rows, span_us), True)
 
 
 def _hit_starts(rows: pl.DataFrame, span_us: int) -> pl.Series:
     """The time of the first row of each row's hit."""
     times, ids = rows["timestamp"].to_physical(), rows["hit_id"]
-    earliest = pl.DataFrame([times, ids]).select(pl.col("timestamp").first().over("hit_id")).to_series()
+    if not ids.count():
+        return times
+    earliest = pl.DataFrame([times, ids]).select(pl.col("timestamp").min().over("hit_id")).to_series()
     starts = earliest.zip_with(ids.is_not_null(), times)
     later = (times - starts > span_us).arg_true()
+    later = later.gather(times.gather(later).arg_sort())
     began: dict[str, int] = {}
     restarts = []
     for hit_id, time in zip(ids.gather(later), times.gather(later), strict=True):
@@ -54,28 +64,29 @@ def _hit_starts(rows: pl.DataFrame, span_us: int) -> pl.Series:
     return starts.scatter(later, restarts) if restarts else starts
 
 
-def _ordered(rows: pl.DataFrame) -> pl.DataFrame:
-    keys = ["timestamp", "hit_id", *(["position"] if "position" in rows.columns else []), "ad_id"]
-    order = rows.select(pl.arg_sort_by(keys, maintain_order=True)).to_series()
-    rows = rows if order.is_sorted() else rows[order]
-    begins = _differs("timestamp") | _differs("hit_id") | pl.col("hit_id").is_null()
-    return rows.with_columns((begins.cum_sum().cast(pl.Int64) - 1).alias(HIT))
+def _order(rows: pl.DataFrame, starts: pl.Series, complete: pl.Series | bool) -> pl.DataFrame:
+    """Copies of an event end up adjacent. The earliest stays, and is clicked if any is."""
+    slot = ["position", "ad_id"] if "position" in rows.columns else ["ad_id"]
+    new_hit = _differs("timestamp") | _differs("hit_id") | pl.col("hit_id").is_null()
+    new_event = pl.any_horizontal(
+        new_hit, *map(_differs, slot), pl.col(AGGREGATED), pl.col(AGGREGATED).shift(fill_value=True)
+    )
+    order = (
+        rows.select("hit_id", *slot, "clicks", AGGREGATED, sent="timestamp")
+        .with_columns(starts.cast(rows["timestamp"].dtype))
+        .with_row_index(AT)
+        .filter(complete)
+        .sort("timestamp", "hit_id", *slot, "sent", maintain_order=True)
+        .select(AT, "timestamp", "clicks", (new_hit.cum_sum() - 1).alias(HIT), (~new_event).alias(REPEAT))
+    )
+    firsts = np.flatnonzero(~order[REPEAT].to_numpy())
+    clicks = order["clicks"].to_numpy().copy()
+    clicks[firsts] = np.maximum.reduceat(clicks, firsts)
+    return order.with_columns(clicks=clicks)
 
 
 def _differs(column: str) -> pl.Expr:
     return pl.col(column).ne_missing(pl.col(column).shift())
-
-
-def _mark_repeats(rows: pl.DataFrame) -> pl.DataFrame:
-    """Copies of an event are adjacent by now. The first stays, and is clicked if any is."""
-    keys = [name for name in (HIT, "position", "ad_id") if name in rows.columns]
-    begins = rows.select(
-        pl.any_horizontal(*map(_differs, keys), pl.col(AGGREGATED), pl.col(AGGREGATED).shift(fill_value=True))
-    ).to_series()
-    firsts = np.flatnonzero(begins.to_numpy())
-    clicks = rows["clicks"].to_numpy().copy()
-    clicks[firsts] = np.maximum.reduceat(clicks, firsts)
-    return rows.with_columns(pl.Series("clicks", clicks), (~begins).alias(REPEAT))
 
 
 def hit_sizes(rows: pl.DataFrame) -> pl.Series:

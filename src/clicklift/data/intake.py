@@ -1,5 +1,6 @@
-"""The first pass of validation: source files as typed rows, without the bad ones and the robots."""
+"""The first half of validation: source files as typed rows, without the bad ones and the robots."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,21 +9,24 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from clicklift.data.conform import conform, no_values
-from clicklift.data.expectations import Inspector, Rule, rules_for
+from clicklift.data.batches import LAYOUT_KEYS, Batch
+from clicklift.data.cleaning import Layout
+from clicklift.data.conform import conform, fields_of, no_values
+from clicklift.data.expectations import Inspector
 from clicklift.data.fields import HIT, ROW, SOURCE, WEIGHT
-from clicklift.data.formats import BATCH_ROWS, Batch, read_batches
+from clicklift.data.formats import BATCH_ROWS, read_batches, read_files
 from clicklift.data.hits import AGGREGATED, MADE_UP_HIT, OWN
 from clicklift.data.ledger import EXCLUDED, FILE, MALFORMED, NUMBER, ROBOT, Ledger
 from clicklift.data.names import fold, is_own, locate, missing_column
+from clicklift.data.rules import Rule, rules_for
+from clicklift.data.schemas import widen, with_schema
 from clicklift.data.settings import REQUIRED_COLUMNS, STANDARD_COLUMNS, LogSettings
-from clicklift.data.sorting import common_type, with_schema
 from clicklift.data.summary import Check
 from clicklift.data.times import TIME, time_limits
 from clicklift.data.values import as_text
 
 _FIRST_ROW_US = int(datetime(2000, 1, 1, tzinfo=UTC).timestamp()) * 10**6
-_GROUP_BYTES = 256 << 20
+_GROUP_BYTES = 96 << 20
 _HOPELESS_SHARE, _HOPELESS_ROWS = 0.5, 1_000_000
 
 
@@ -34,50 +38,68 @@ class _Typed:
 
 
 class Intake:
-    """Reads the files once. Afterwards it knows which columns they had."""
+    """Reads the files once. As it goes, it learns which columns they have."""
 
     def __init__(self, files: Sequence[Path], settings: LogSettings, ledger: Ledger) -> None:
         self._files, self._settings, self._ledger = files, settings, ledger
         self._ours = (*STANDARD_COLUMNS, *settings.declared)
-        self._size = min(BATCH_ROWS, max(settings.validation.partition_rows, 1_000))
+        self._size = min(BATCH_ROWS, settings.validation.partition_rows)
         self._spellings: dict[str, str] = {}
         self._inspector = Inspector()
-        self.found: set[str] = set()
-        """The columns of ours that any file has."""
-        self.filled: set[str] = set()
-        """Those of them with a value in a good row."""
-        self.lacks_depth = False
-        """Whether the user's own files have hits, and none of them gives their depth."""
         self._filled_by_user: set[str] = set()
+        self.found: dict[str, list[str]] = {}
+        """The columns of ours that any file has, with the names that the first such file has for them."""
+        self.good = 0
+        self.values: Counter[str] = Counter()
+        """For each column of ours, the good rows with a value."""
+        self.schema: dict[str, pl.DataType] = {}
         self.undeclared: dict[str, None] = {}
-        remedy = "see read.separator, read.quotes, read.header and read.skip_rows"
-        ledger.checks[MALFORMED] = Check(reason=MALFORMED, remedy=remedy)
+        ledger.checks[MALFORMED] = Check(reason=MALFORMED, remedy=LAYOUT_KEYS)
+
+    @property
+    def layout(self) -> Layout:
+        filled = set(+self.values)
+        derives_depth = self._filled_by_user == {"hit_id"} and self._settings.negative_rate == 1
+        kept = [name for name in self.schema if name.startswith(SOURCE)]
+        return Layout(
+            fields_of(filled | {"depth"} if derives_depth else filled, self._settings),
+            (*(name for name in ("predicted_ctr", "bid") if name in filled), *kept),
+            "hit_id" in filled,
+            derives_depth,
+        )
+
+    def alike(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """An earlier batch with the columns and types of all so far."""
+        return with_schema(rows, self.schema)
 
     def good_rows(self) -> Iterator[pl.DataFrame]:
-        """Batches in file order. Raises if too many rows are bad; early, if most of them are."""
+        """Batches in file order; none is empty. Raises if too many rows are bad; early, if most of them are."""
         self._check_named_columns()
         limit = self._settings.validation.max_bad_share
         group: list[_Typed] = []
         height = size = 0
-        for index, file in enumerate(self._files):
-            for batch in read_batches(file, self._settings, self._size):
+        indexes = {file: index for index, file in enumerate(self._files)}
+        for batch in read_files(self._files, self._settings, self._size):
+            index = indexes[batch.file]
+            if batch.malformed:
                 lines = pl.DataFrame(batch.malformed, {NUMBER: pl.Int64, "text": pl.String}, orient="row")
                 self._ledger.set_aside(
                     lines.with_columns(pl.lit(index).alias(FILE)), MALFORMED, lines["text"]
                 )
-                if batch.rows.height:
-                    group.append(self._type(batch, index))
-                    height, size = height + batch.rows.height, size + int(batch.rows.estimated_size())
-                self._ledger.read += batch.rows.height + lines.height
-                if height >= self._size or size >= _GROUP_BYTES:
-                    yield self._inspect(group)
-                    group, height, size = [], 0, 0
-                if self._ledger.read >= _HOPELESS_ROWS:
-                    self._ledger.refuse_past(max(limit, _HOPELESS_SHARE), limit)
-        if group:
-            yield self._inspect(group)
-        self.lacks_depth = self._filled_by_user == {"hit_id"}
+            if batch.rows.height:
+                group.append(self._type(batch, index))
+                height, size = height + batch.rows.height, size + int(batch.rows.estimated_size())
+            self._ledger.read += batch.rows.height + len(batch.malformed)
+            if 2 * height > self._size or size >= _GROUP_BYTES:  # small files are checked together
+                rows, group, height, size = self._inspect(group), [], 0, 0
+                if rows.height:
+                    yield rows
+            if self._ledger.read >= _HOPELESS_ROWS:
+                self._ledger.refuse_past(max(limit, _HOPELESS_SHARE), limit)
+        last = self._inspect(group) if group else pl.DataFrame()
         self._ledger.refuse_past(limit, limit)
+        if last.height:
+            yield last
 
     def _check_named_columns(self) -> None:
         """Every column that the config names must be in some file. Mostly the first one settles it."""
@@ -88,7 +110,7 @@ class Intake:
         for file in self._files:
             if not named:
                 return
-            if batch := next(read_batches(file, settings), None):
+            if batch := next(read_batches(file, settings, 1), None):
                 if not is_own(batch.rows):  # ours have lost `is_bot` and the columns that were empty
                     seen |= dict.fromkeys(batch.rows.columns)
                 located = locate(batch.rows, named, settings)
@@ -104,7 +126,8 @@ class Intake:
         for ours in REQUIRED_COLUMNS[timed_by_order:]:
             if ours not in located:
                 raise missing_column(ours, source.columns, settings, str(batch.file))
-        self.found.update(located)
+        for ours, theirs in located.items():
+            self.found.setdefault(ours, theirs)
         rows = conform(source, located, settings, str(batch.file))
         if timed_by_order:
             seconds = pl.int_range(pl.len()) + self._ledger.read
@@ -146,22 +169,14 @@ class Intake:
     def _inspect(self, group: list[_Typed]) -> pl.DataFrame:
         schema: dict[str, pl.DataType] = {}
         for typed in group:
-            for name, dtype in typed.rows.schema.items():
-                schema[name] = common_type(schema.get(name, pl.Null()), dtype)
+            widen(schema, typed.rows)
         rows = pl.concat(with_schema(typed.rows, schema) for typed in group)
         ours = [name for name in (*self._ours, WEIGHT) if name in schema]
         rules = rules_for(ours, self._settings)
         for rule in rules:
-            if rule.reason not in self._ledger.checks:
-                theirs = next(
-                    (typed.located[rule.column] for typed in group if rule.column in typed.located), []
-                )
-                self._ledger.checks[rule.reason] = Check(
-                    reason=rule.reason,
-                    expectation=rule.expectation.expectation_type,
-                    column=", ".join(theirs) or None,
-                    remedy=rule.remedy,
-                )
+            column = ", ".join(self.found.get(rule.column, ())) or None
+            check = Check(reason=rule.reason, expectation=rule.expectation, column=column, remedy=rule.remedy)
+            self._ledger.checks.setdefault(rule.reason, check)
         broken = self._inspector.first_broken(rows.select(ours), rules)
         unwanted = np.zeros(rows.height, bool)
         for reason, condition in self._unwanted(schema):
@@ -173,14 +188,16 @@ class Intake:
         for typed, part in zip(group, np.split(broken, ends[:-1]), strict=True):
             for number in np.unique(part[part >= 0]):
                 self._set_aside(typed, pl.Series(part == number), rules[number])
-        rows = rows.filter((broken < 0) & ~unwanted).drop("is_bot", strict=False)
-        self.filled.update(name for name in ours if name != "is_bot" and rows[name].count())
-        self._filled_by_user.update(
-            name
-            for name in ("hit_id", "depth")
-            if name in ours and (rows[name].is_not_null() & ~rows[OWN]).any()
-        )
-        return rows.cast({"clicks": pl.Int64, "impressions": pl.Int64})
+        if not (good := (broken < 0) & ~unwanted).all():
+            rows = rows.filter(good)
+        self.good += rows.height
+        self.values.update({name: rows[name].count() for name in ours})
+        for name in {"hit_id", "depth"}.intersection(ours):
+            if (rows[name].is_not_null() & ~rows[OWN]).any():
+                self._filled_by_user.add(name)
+        rows = rows.drop("is_bot", strict=False).cast({"clicks": pl.Int64, "impressions": pl.Int64})
+        widen(self.schema, rows)
+        return rows
 
     def _unwanted(self, columns: Collection[str]) -> Iterator[tuple[str, pl.Expr]]:
         """The rows that are set aside whatever else they hold, and so are never bad."""

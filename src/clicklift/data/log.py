@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple, Self
 import polars as pl
 from pydantic import BaseModel
 
+from clicklift.data.background import behind
 from clicklift.data.fields import HIT, MANIFEST, WEIGHT, Fields
 from clicklift.storage import parse_stored
 
@@ -59,11 +60,13 @@ class Log:
         """Stores partitions that come in time order; empty ones are left out."""
         folder.mkdir(parents=True, exist_ok=True)
         files: list[Partition] = []
-        for rows in partitions:
-            if rows.height:
-                times = rows["timestamp"]
-                files.append(Partition(file=f"part-{len(files):05d}.parquet", first=times[0], last=times[-1]))
-                rows.write_parquet(folder / files[-1].file, compression="lz4")
+
+        def write(rows: pl.DataFrame) -> None:
+            times = rows["timestamp"]
+            files.append(Partition(file=f"part-{len(files):05d}.parquet", first=times[0], last=times[-1]))
+            rows.write_parquet(folder / files[-1].file, compression="lz4")
+
+        behind(write, filter(len, partitions))
         (folder / MANIFEST).write_text(_Manifest(fields=fields, partitions=files).model_dump_json(indent=2))
         return cls(folder, fields, tuple(files))
 

@@ -67,9 +67,9 @@ def locate_names(
         if not theirs or (ours == "timestamp" and settings.read.row_order_is_time):
             continue
         found = [column for name in theirs for column in find(name)]
-        if len(found) == len(theirs):
-            located[ours] = found
-        elif fold(ours) not in taken and (found := find(ours)):
+        if len(found) < len(theirs):
+            found = [] if fold(ours) in taken else find(ours)
+        if found:
             located[ours] = found
     return located
 
@@ -89,7 +89,9 @@ def missing_column(ours: str, columns: Collection[str], settings: LogSettings, w
         hint = f"it has: {', '.join(shown[:40])}{', ...' if len(shown) > 40 else ''}."
     message = f"{where} has no column {name!r}; {hint} Name it in the config, as columns: {{{ours}: THEIRS}}"
     if not present & known_names(settings):
-        message += ". For a file with no header, list the names under read.header"
+        message += (
+            ". For a file with no header, set read.header; for another layout, read.separator or read.format"
+        )
     if ours == "timestamp":
         message += ". For a log without times, set read.row_order_is_time: true"
     return InputError(message)

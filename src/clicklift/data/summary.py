@@ -30,6 +30,24 @@ class Check(BaseModel):
     examples: list[Example] = []
 
 
+class ColumnUse(BaseModel):
+    """A column of ours that the files have."""
+
+    name: str
+    source: list[str]
+    filled: float
+    """The share of good rows with a value."""
+
+
+class Traffic(BaseModel):
+    """The rows used in one step of time."""
+
+    start: datetime
+    rows: int
+    clicks: int
+    weight: float
+
+
 class ValidationSummary(BaseModel):
     """Accounts for every row: the values of `account` add up to `rows_read`."""
 
@@ -52,7 +70,9 @@ class ValidationSummary(BaseModel):
     first: datetime
     last: datetime
     fields: Fields
+    columns: list[ColumnUse] = []
     undeclared_columns: list[str]
+    traffic: list[Traffic] = []
     warnings: list[str]
 
     @property

@@ -73,7 +73,8 @@ def as_number(values: pl.Series, decimal: Literal[".", ","] | None, whole: bool 
     else:
         text = as_text(values)
         numbers = text.cast(pl.Float64, strict=False)
-        if decimal == "," or numbers.null_count() > text.null_count():
+        maybe_grouped = whole and (numbers != numbers.floor()).any()
+        if decimal == "," or numbers.null_count() > text.null_count() or maybe_grouped:
             numbers = _spelled_numbers(text, decimal, whole)
         numbers = numbers.fill_nan(None)
     if whole and (fractional := numbers != numbers.floor()).any():
@@ -102,8 +103,10 @@ def _spelled_numbers(text: pl.Series, decimal: Literal[".", ","] | None, whole: 
 
 
 def _decimal_mark(digits: pl.Series, whole: bool) -> Literal[".", ","]:
-    """The mark under which more of the values are numbers. `1,234` alone could be either."""
+    """The mark under which more of the values are numbers. `1,234` alone could be either, but in a count."""
     point, comma = (digits.str.contains(_WITH_MARK[mark]).sum() for mark in ".,")
+    if whole and point == comma and digits.str.contains(r"\.(00[1-9]|0[1-9]\d|[1-9]\d\d)$").any():
+        return ","
     doubtful = digits.filter(digits.str.contains(_THOUSANDS) & digits.str.contains(",", literal=True))
     if point == comma and len(doubtful) and not (whole and not doubtful.str.ends_with(",000").all()):
         raise InputError(
