@@ -1,5 +1,7 @@
 """The candidate and the holdout to a verdict, a report and predictions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +11,8 @@ import polars as pl
 
 from clicklift.arrays import Doubles
 from clicklift.components.step import Artifact, Step, job_of, path_of, running
-from clicklift.components.work.inputs import ADS, CANDIDATE, FIT, Candidate, Fit, log_of, split_of
+from clicklift.components.work.inputs import ADS, CANDIDATE, FIT, VARIANTS, Candidate, Fit, log_of, split_of
+from clicklift.counters.table import CounterTable
 from clicklift.data.conform import reconform
 from clicklift.data.fields import WEIGHT
 from clicklift.data.log import Log
@@ -17,12 +20,16 @@ from clicklift.data.split import Split
 from clicklift.data.summary import ValidationSummary
 from clicklift.errors import ClickliftError
 from clicklift.evaluation import evaluate as measure
+from clicklift.evaluation.experiment import run_experiment
 from clicklift.evaluation.gate import Check, judge
 from clicklift.evaluation.holdout import holdout_of, labelled_rows, score
+from clicklift.evaluation.recall import Clicked
 from clicklift.evaluation.report import RunFacts, Window, render_report
-from clicklift.evaluation.results import Evaluation
+from clicklift.evaluation.results import Evaluation, Experiment
 from clicklift.ranking.bundle import Bundle
 from clicklift.registry.champion import EVALUATION, PREDICTIONS, REPORT, Version, changes
+from clicklift.retrieval.postings import Mask
+from clicklift.retrieval.weights import VARIANT_NAMES, Weights
 
 
 def evaluate(
@@ -47,17 +54,27 @@ def _build(
     holdout = holdout_of(
         labels, slices, scores, bool(candidate.signals), rival and score(rival, window, joined, config)
     )
-    checks = [_reproduces(scores, fit)]
+    checks, clicked = [_reproduces(scores, fit)], Clicked.read(window, config.seed)
+    champion_finds, fair = None, np.ones(clicked.rows.height, np.bool_)
     against, change = changes(step.workspace).latest()
     if change:
         try:
             champion = Bundle.load(step.workspace.fetch(change.version.bundle))
-            champions = _champions_scores(step, champion, candidate, log, split, joined)
+            with _champions_counters(step, champion, candidate, log, split, joined) as its_own:
+                champions = score(champion, window, its_own, config)
+                champion_finds = _finds(step, champion, clicked, its_own) if champion.retriever else None
             holdout = replace(holdout, champion=champions, fair=labels["timestamp"] > champion.learned_until)
+            fair = (clicked.rows["timestamp"] > champion.learned_until).to_numpy()
         except ClickliftError as error:
             reason = f"The champion, version {change.version.number}, cannot be scored: {error}"
             checks.append(Check(name="comparable with the champion", passed=False, reason=reason))
     evaluation = measure.evaluate(holdout, config.gate, config.seed)
+    if candidate.retriever:
+        finds, k = _finds(step, candidate, clicked, joined), config.retrieval.candidates
+        evaluation.recall = (
+            clicked.recall(finds, champion_finds, fair, k, config.seed) if fair.any() else None
+        )
+        evaluation.experiment = _experiment(step, candidate, trained, step.folder(counters), log, window)
     verdict = judge(evaluation, config.gate, checks)
 
     signals = candidate.signals or (rival.signals if rival else {})
@@ -112,15 +129,17 @@ def _reproduces(scores: Doubles, fit: Fit) -> Check:
     )
 
 
-def _champions_scores(
+@contextmanager
+def _champions_counters(
     step: Step, champion: Bundle, candidate: Bundle, log: Log, split: Split, joined: Path
-) -> Doubles:
-    """With the candidate's counters where they are the same, and else with its own from this log."""
-    definition, window = champion.schema.counters, split.holdout(log)
+) -> Iterator[Path]:
+    """The candidate's features where the counters are the same, and else its own from this log."""
+    definition = champion.schema.counters
     if definition == candidate.schema.counters and all(
         champion.config.theirs(name) == step.config.theirs(name) for name in definition.key_columns
     ):
-        return score(champion, window, joined, step.config)
+        yield joined
+        return
 
     from clicklift.feature_repo.featurize import featurize  # Feast takes seconds to import
 
@@ -133,7 +152,23 @@ def _champions_scores(
             scratch,
             prepare=lambda rows: reconform(rows, step.config, champion.config, champion.schema.fields),
         )
-        return score(champion, window, out / "features", step.config)
+        yield out / "features"
+
+
+def _finds(step: Step, bundle: Bundle, clicked: Clicked, joined: Path) -> Mask:
+    with step.workspace.scratch() as scratch:
+        return clicked.found_by(bundle, joined, step.config, scratch)
+
+
+def _experiment(
+    step: Step, candidate: Bundle, trained: Path, counted: Path, log: Log, holdout: Log
+) -> Experiment | None:
+    """With the catalogue and the counters that a promotion would serve."""
+    folders = {name: trained / VARIANTS / name for name in VARIANT_NAMES}
+    variants = {name: Weights.load(folder) for name, folder in folders.items() if folder.exists()}
+    ads, table = pl.read_parquet(trained / ADS, glob=False), CounterTable.load(counted / "state")
+    with step.workspace.scratch() as scratch:
+        return run_experiment(candidate, variants, ads, table, holdout, log.totals.rows, scratch)
 
 
 def _facts(step: Step, log: Log, split: Split, found: ValidationSummary) -> RunFacts:

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from clicklift.evaluation.bootstrap import TAIL, Estimate, critical_value
-from clicklift.evaluation.results import Comparison, Evaluation, Slice
+from clicklift.evaluation.results import Comparison, Evaluation, Recall, Slice
 from clicklift.evaluation.settings import GateSettings
 
 _FEWEST_CLICKED_HITS = 20  # resampling fewer says little, however many clicks aggregated rows hold
@@ -41,6 +41,8 @@ def judge(evaluation: Evaluation, settings: GateSettings, further: Sequence[Chec
             judged = [part for part in evaluation.slices if part.compared_clicks >= settings.min_slice_clicks]
             worse = [part for part in judged if _is_worse(part, len(judged), settings)]
             checks.append(_no_worse_slice(worse, len(judged), evaluation.slice_rival, settings))
+        if evaluation.recall and evaluation.recall.champion:
+            checks.append(_retrieves_as_much(evaluation.recall, settings))
     checks += further
     failed = [check for check in checks if not check.passed]
     return Verdict(
@@ -130,6 +132,19 @@ def _no_worse_slice(worse: Sequence[Slice], judged: int, rival: str, settings: G
     else:
         reason = f"No slice has the {settings.min_slice_clicks} clicks that judging it takes."
     return Check(name="no slice worse", passed=not losses, reason=reason)
+
+
+def _retrieves_as_much(recall: Recall, settings: GateSettings) -> Check:
+    name, new, old, gain = "retrieval no worse", recall.candidate, recall.champion, recall.gain
+    if not (new and old and gain):
+        return _undefined(name, "The share of clicked ads that retrieval finds")
+    passed = gain.high >= -settings.retrieval_tolerance
+    reason = (
+        f"Retrieval finds {new.value:.1%} of the clicked ads and the champion's {old.value:.1%}. The "
+        f"difference, {gain.text('+.1%')}, is {'not ' * passed}significantly below "
+        f"{-settings.retrieval_tolerance:.1%}."
+    )
+    return Check(name=name, passed=passed, reason=reason)
 
 
 def _undefined(name: str, what: str) -> Check:

@@ -7,12 +7,21 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from clicklift.evaluation.gate import Verdict
-from clicklift.evaluation.results import Comparison, Evaluation, Scores, Slice
+from clicklift.evaluation.results import COSINE, SERVED, WHOLE, Comparison, Evaluation, Scores, Slice
 from clicklift.pages import charts, render
+from clicklift.retrieval.weights import DISTILLED, LEARNED, WITHOUT_STATIC
 from clicklift.settings import Moment
 from clicklift.signals.protocol import Diagnostics
 
 _MOST_FEATURES = 15
+_RETRIEVALS = {
+    COSINE: "cosine",
+    WITHOUT_STATIC: "learned, no static score",
+    LEARNED: "learned",
+    DISTILLED: "distilled",
+    SERVED: "as served",
+    WHOLE: "whole catalogue",
+}
 
 
 class Window(BaseModel):
@@ -63,7 +72,17 @@ def render_report(evaluation: Evaluation, verdict: Verdict, run: RunFacts) -> st
         curves=list(_training_curves(run)),
         importance=charts.bars(dict(largest), "share of the trees' gain", percent=True),
         columns=columns,
+        retrievals=_retrievals(evaluation),
     )
+
+
+def _retrievals(evaluation: Evaluation) -> dict[str, str]:
+    """The kinds of retrieval that the experiment ran, with their headings."""
+    experiment = evaluation.experiment
+    if experiment is None:
+        return {}
+    named = _RETRIEVALS | ({SERVED: "with DSSM neighbours"} if experiment.neighbours else {})
+    return {kind: name for kind, name in named.items() if kind in experiment.overall.ctrs}
 
 
 def _models(evaluation: Evaluation, champion: str) -> Iterator[_Model]:

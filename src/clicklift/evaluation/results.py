@@ -6,6 +6,9 @@ from pydantic import BaseModel
 
 from clicklift.evaluation.bootstrap import Estimate
 
+COSINE, SERVED, WHOLE = "cosine", "served", "whole"
+"""Kinds of retrieval in the experiment, beside the learned variants."""
+
 _DETECTABLE = 1.96 + 0.84  # standard errors: a gain of this size clears its 95% interval four times in five
 
 
@@ -64,6 +67,45 @@ class Slice(BaseModel):
     compared_clusters: float
 
 
+class Recall(BaseModel):
+    """The share of a sample of the holdout's clicks whose ad retrieval finds among the holdout's `ads`."""
+
+    ads: int
+    candidates: int
+    clicked_rows: int
+    candidate: Estimate | None
+    champion: Estimate | None
+    gain: Estimate | None
+
+
+class SiteResult(BaseModel):
+    site: str
+    pages: int
+    ctrs: dict[str, float]  # by kind of retrieval: the mean predicted CTR of its best ads
+
+    def lift(self, kind: str) -> float | None:
+        """Over cosine retrieval."""
+        return self.ctrs[kind] / self.ctrs[COSINE] - 1 if self.ctrs[COSINE] else None
+
+    def gap_closed(self, kind: str) -> float | None:
+        """The share of the way from cosine retrieval to scoring the whole catalogue."""
+        gap = self.ctrs[WHOLE] - self.ctrs[COSINE]
+        return (self.ctrs[kind] - self.ctrs[COSINE]) / gap if abs(gap) > 1e-9 else None
+
+
+class Experiment(BaseModel):
+    ads: int
+    ads_in_log: int
+    candidates: int
+    neighbours: bool  # whether retrieval as served has them
+    sites: list[SiteResult]
+    overall: SiteResult
+
+    def sites_better(self, kind: str) -> int:
+        """Than under cosine retrieval."""
+        return sum(site.ctrs[kind] > site.ctrs[COSINE] + 1e-9 for site in self.sites)
+
+
 class Evaluation(BaseModel):
     format: Literal[1] = 1
     size: Size
@@ -75,6 +117,8 @@ class Evaluation(BaseModel):
     text: Comparison | None  # the stack with text against the stack without
     logged: Comparison | None  # the candidate against the log's predicted_ctr, on the rows that have it
     slices: list[Slice]
+    recall: Recall | None = None
+    experiment: Experiment | None = None
 
     @property
     def llp(self) -> float | None:

@@ -12,6 +12,8 @@ class GateSettings(Settings):
     """Expected over observed clicks may not be significantly further than this from 1."""
     slice_tolerance: float = Field(0.02, ge=0)
     """The llp that a slice may lose. Predicting a fifth too many clicks costs about 0.02."""
+    retrieval_tolerance: float = Field(0.02, ge=0, le=1)
+    """The share of the holdout's clicked ads that retrieval may find fewer than the champion's."""
     min_clicks: int = Field(100, ge=1)
     """With fewer clicks to judge on, the candidate is rejected."""
     min_slice_clicks: int = Field(30, ge=1)

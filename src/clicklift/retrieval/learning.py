@@ -16,7 +16,7 @@ from clicklift.text.sparse import Sparse
 _KNOTS = 8
 _MOST_CODES = 64  # a feature with no more distinct values has a knot at each, as a category needs
 _LOOSE = 0.01
-_CLICK_WORTH = 10  # a floor may lose one click in a hundred for every tenth of the catalogue it removes
+_CLICK_WORTH = 4  # a floor may lose 1% of the clicks for every 4% of the ads that it removes
 
 
 @dataclass(frozen=True)

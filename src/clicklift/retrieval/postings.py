@@ -146,12 +146,12 @@ def _search(
     threshold, level, above = np.float32(-np.inf), 0, 0
 
     found, scores, size = np.empty(len(static), np.int64), np.empty(len(static), np.float32), 0
-    sums, marks = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.uint8)
-    picked, eager = np.empty(_BLOCK + 1, np.uint16), len(common)
+    sums, marks, flags = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.uint8), np.empty(_BLOCK, np.uint8)
+    picked, eights, eager = np.empty(_BLOCK + 1, np.uint16), flags.view(np.uint64), 0
     for first in range(0, len(static), _BLOCK):
-        last = min(first + _BLOCK, len(static))
+        last, own = min(first + _BLOCK, len(static)), static[first : first + _BLOCK]
         for i in range(_BLOCK):
-            sums[i], marks[i] = 0, 0
+            sums[i], marks[i], flags[i] = 0, 0, 0
         for t in range(len(terms)):
             at, end, weight = cursors[t], np.uint64(starts[terms[t] + 1]), weights[t]
             while at < end and ads[at] < last:
@@ -160,21 +160,35 @@ def _search(
                 marks[i] = 1
                 at += np.uint64(1)
             cursors[t] = at
-        for t in range(eager):
-            column, weight = columns[common[t], first:last], common_weights[t]
-            for i in range(len(column)):
-                sums[i] += weight * np.float32(column[i])
-            for i in range(len(column)):
-                marks[i] |= column[i]
-        own = static[first:last]
-        count = _pick(sums, marks, own, allowed[first:last], rest[eager], floor, threshold, picked)
+
+        # The first `eager` columns are added whole: as few as leave few ads in the race. The threshold
+        # rises, so now and then fewer are tried.
+        if first % (4 * _BLOCK) == 0:
+            eager = eager * 3 // 4
+        added = 0
+        while True:
+            for t in range(added, eager):
+                column, weight = columns[common[t], first:last], common_weights[t]
+                for i in range(len(column)):
+                    sums[i] += weight * np.float32(column[i])
+                    marks[i] |= column[i]
+            count = _flag(sums, marks, own, allowed[first:last], rest[eager], floor, threshold, flags)
+            if count * (len(common) - eager) <= _LOOKUPS:
+                break
+            added, eager = eager, eager + 1 + (len(common) - eager - 1) // 4
+        if not count:
+            continue
+        count = 0
+        for word in range(len(eights)):
+            if eights[word]:
+                for i in range(8 * word, 8 * word + 8):
+                    picked[count] = i
+                    count += flags[i]
         for t in range(eager, len(common)):
             column, weight = columns[common[t], first:last], common_weights[t]
             for j in range(count):
                 sums[picked[j]] += weight * np.float32(column[picked[j]])
                 marks[picked[j]] |= column[picked[j]]
-        lookups = count * max(len(common) - eager, 1)
-        eager = min(eager + 1, len(common)) if lookups > _LOOKUPS else max(eager - 1, 0)
 
         for j in range(count):
             place = picked[j]
@@ -200,7 +214,7 @@ def _search(
 
 
 @kernel
-def _pick(
+def _flag(
     sums: Floats,
     marks: _Bytes,
     static: Floats,
@@ -208,19 +222,15 @@ def _pick(
     rest: np.float32,
     floor: np.float32,
     threshold: np.float32,
-    picked: NDArray[np.uint16],
+    flags: _Bytes,
 ) -> int:
-    """Lists the places in a block that could pass the floor and the threshold if `rest` were added."""
-    flags, unread = np.zeros(_BLOCK, np.uint8), rest > 0
+    """Flags and counts the places in a block that could pass floor and threshold if `rest` were added."""
+    unread, count = np.uint8(rest > 0), np.uint16(0)
     for i in range(len(static)):
         most = sums[i] + rest
-        flags[i] = (most >= floor) & (most + static[i] > threshold) & (unread | (marks[i] != 0))
+        flags[i] = (most >= floor) & (most + static[i] > threshold) & ((marks[i] | unread) != 0)
     for i in range(len(allowed)):
         flags[i] &= allowed[i]
-    count, eights = 0, flags.view(np.uint64)
-    for word in range(len(eights)):
-        if eights[word]:
-            for i in range(8 * word, 8 * word + 8):
-                picked[count] = i
-                count += flags[i]
-    return count
+    for i in range(len(static)):
+        count = np.uint16(count + flags[i])
+    return int(count)

@@ -1,15 +1,14 @@
 """Logistic regression with L2 on pairs whose two sides repeat, so that each side is multiplied once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from clicklift.arrays import Doubles, Ints
 
-_ITERATIONS = 50
+_ITERATIONS, _MEMORY = 30, 5
 
 
 class Block(NamedTuple):
@@ -44,13 +43,40 @@ def fit_logistic(blocks: Sequence[Block], clicks: Doubles, weight: Doubles) -> l
         gradient = np.concatenate([_pull(block, errors) for block in parts]) + penalty * coefficients
         return value, gradient * scale
 
-    options = {"maxiter": _ITERATIONS, "maxcor": 6}
-    start = np.zeros(len(scale))
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x if len(start) else start
+    found = _minimize(loss, np.zeros(len(scale)))
     results = [np.zeros(block.matrix.shape[1]) for block in blocks]
     for result, columns, own in zip(results, used, np.split(found * scale, cuts), strict=True):
         result[columns] = own
     return results
+
+
+def _minimize(loss: Callable[[Doubles], tuple[float, Doubles]], point: Doubles) -> Doubles:
+    """L-BFGS on a convex loss. SciPy's spends more time in BLAS's threads than the loss takes."""
+    value, gradient = loss(point)
+    steps: list[tuple[Doubles, Doubles, float]] = []
+    for _ in range(_ITERATIONS):
+        direction, factors = -gradient, []
+        for move, change, product in reversed(steps):
+            factors.append(_dot(move, direction) / product)
+            direction -= factors[-1] * change
+        direction *= steps[-1][2] / _dot(steps[-1][1], steps[-1][1]) if steps else 0.1
+        for (move, change, product), factor in zip(steps, reversed(factors), strict=True):
+            direction += (factor - _dot(change, direction) / product) * move
+        while (fall := -_dot(gradient, direction)) > 1e-9 * abs(value):
+            new_value, new_gradient = loss(point + direction)
+            if new_value <= value - 1e-4 * fall:
+                break
+            direction /= 3
+        else:
+            break
+        change = new_gradient - gradient
+        steps = [*steps, (direction, change, _dot(direction, change))][-_MEMORY:]
+        point, value, gradient = point + direction, new_value, new_gradient
+    return point
+
+
+def _dot(left: Doubles, right: Doubles) -> float:
+    return float(np.einsum("i,i", left, right))
 
 
 def _pull(block: Block, values: Doubles) -> Any:

@@ -30,6 +30,8 @@ class NeighbourRule(BaseModel):
     """Neighbours above `min_cosine` compete by `slope × cosine + static score` for `share` of the places."""
 
     min_cosine: float
+    chance_cosine: float
+    """What nonsense reaches. A context that matches no ad by its terms has no neighbours below it."""
     slope: float
     share: float
 
@@ -123,11 +125,11 @@ class Index:
         matched, rule = self.by_terms(context, k, allowed), self.retriever.neighbours
         if rule is None or self.neighbours is None:
             return matched
-        ads, cosines = self.neighbours.within(
-            encoded.signals[DSSM]["vectors"][0], rule.min_cosine, k, allowed
-        )
+        share, vector = int(rule.share * k), encoded.signals[DSSM]["vectors"][0]
+        floor = rule.min_cosine if len(matched) else max(rule.min_cosine, rule.chance_cosine)
+        ads, cosines = self.neighbours.within(vector, floor, max(share, k - len(matched)), allowed)
         near = best_first(ads, self.static[ads] + np.float32(rule.slope) * cosines, k)
-        claimed = near[: int(rule.share * k)]
+        claimed = near[:share]
         taken = np.zeros(len(self.static), np.bool_)
         taken[claimed] = True
         matched = matched[~taken[matched]]

@@ -19,5 +19,5 @@ class RetrievalSettings(Settings):
     """Of a neighbour. By default it is learned from the clicks."""
     relevance_floor: bool = True
     """Whether an ad has to match as well as clicked ads do, or only to share a term."""
-    max_pairs: int = Field(1_000_000, ge=1_000)
+    max_pairs: int = Field(400_000, ge=1_000)
     """The most (context, ad) pairs that the weights are fitted to."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from string import ascii_lowercase
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,17 +23,16 @@ from clicklift.retrieval.regression import Block
 from clicklift.retrieval.retriever import DSSM, NeighbourRule, Retriever
 from clicklift.retrieval.scoring import PAIRS_AT_ONCE, Scorer, cheap_signals
 from clicklift.retrieval.terms import Lexicon, Terms
-from clicklift.retrieval.weights import Weights
+from clicklift.retrieval.weights import DISTILLED, LEARNED, WITHOUT_STATIC, Weights
 from clicklift.text.sparse import Sparse
 
-WITHOUT_STATIC, LEARNED, DISTILLED = "without_static", "learned", "distilled"
-
 _ROWS_PER_CLICK = 8
-_MAX_ROWS = 250_000
+_MAX_ROWS = 200_000
 _MAX_ADS = 30_000
 _MATCHED, _RANDOM = 40, 40  # ads that the stack scores for each context
-_PAIRS_PER_ROW = 6
+_PAIRS_PER_ROW = 4
 _FLOOR_PAIRS = 20_000
+_NONSENSE = 300
 _CHANCE = 0.9  # a neighbour is always nearer than this share of random ads
 
 
@@ -103,8 +103,9 @@ def _click_examples(bundle: Bundle, terms: Terms, rows: pl.DataFrame, history: F
     fields = terms.fields
     contexts, context = distinct(rows.select(fields.context_text))
     ads, ad = distinct(rows.select(fields.ad_text))
-    values = bundle.schema.encode(rows, {}).values()
-    others = {name: column for name, column in values.items() if name not in fields.ad}
+    batch = bundle.schema.encode(rows, {})
+    values = batch.values()
+    others = {name: column for name, column in values.items() if name not in batch.ads.values}
     others = others or {"none": np.zeros(rows.height, np.float32)}
     bias = learning.hats(others, {name: learning.knots_of(column) for name, column in others.items()})
     # Aggregated rows would otherwise drown the penalties, though they are no more varied for it.
@@ -114,7 +115,7 @@ def _click_examples(bundle: Bundle, terms: Terms, rows: pl.DataFrame, history: F
         TermPairs(terms, terms.of_contexts(contexts), terms.of_ads(ads), context, ad),
         clicks * scale,
         weight * scale,
-        ad_features=history | {name: column for name, column in values.items() if name in fields.ad},
+        ad_features=history | {name: values[name] for name in batch.ads.values},
         ad_rows=None,
         bias=Block(bias, 1.0),
         penalties=learning.ON_CLICKS,
@@ -181,13 +182,25 @@ class _Lesson:
         found = self.bundle.signals[DSSM].score(*sides, pairs.context, pairs.ad)[0]
         random: Doubles = found[self.is_random].astype(np.float64)
         learned = relevance_floor(clicked.cast(pl.Float64).to_numpy(), random) or 0
-        floor = settings.min_cosine or max(learned, float(np.quantile(random, _CHANCE)), 0.01)
+        chance = float(np.quantile(random, _CHANCE))
+        floor = settings.min_cosine or max(learned, chance, 0.01)
         wording = weights.wording_scores(pairs.terms, pairs.ads)
         static, near = wording + weights.curve_scores(self.examples.ad_features), found > floor
         slope = learning.fit_slope(
             found[near], static[pairs.ad[near]], pairs.context[near], self.examples.clicks[near]
         )
-        return NeighbourRule(min_cosine=floor, slope=slope, share=settings.neighbours)
+        # Where clicks hardly tell near ads from random ones, the places are better spent on terms.
+        share = settings.neighbours if learned >= chance else settings.neighbours / 5
+        return NeighbourRule(min_cosine=floor, chance_cosine=self._chance_cosine(), slope=slope, share=share)
+
+    def _chance_cosine(self) -> float:
+        """The tower gives any text a vector, and among many ads some are near it."""
+        rng = np.random.default_rng(0)
+        texts = ["".join(rng.choice([*ascii_lowercase, " "], 10)) for _ in range(_NONSENSE)]
+        nonsense = pl.DataFrame(dict.fromkeys(self.bundle.schema.fields.context_text, texts))
+        vectors = self.bundle.signals[DSSM].encode_contexts(nonsense)["vectors"]
+        nearest = (vectors @ self.ads.signals[DSSM]["vectors"].T).max(axis=1)
+        return float(np.quantile(nearest, 0.99)) + 0.02  # a catalogue may be larger, and is rounded to 8 bits
 
 
 def _unshown_pairs(

@@ -13,6 +13,8 @@ from clicklift.retrieval.terms import Terms
 from clicklift.storage import parse_stored
 from clicklift.text.sparse import Sparse
 
+VARIANT_NAMES = WITHOUT_STATIC, LEARNED, DISTILLED = "without_static", "learned", "distilled"
+
 _MANIFEST = "weights.json"
 
 
