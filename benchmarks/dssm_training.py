@@ -10,6 +10,7 @@ the share of the newest 15% of the log's clicks on which a model picks the wrong
 import argparse
 import tempfile
 import time
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,10 +20,11 @@ import torch
 from scipy.sparse import csr_array
 from torch import nn
 
-from clicklift.data.fields import HIT, ROW, WEIGHT, Fields
-from clicklift.data.log import Log
+from clicklift.data.fields import HIT, WEIGHT
 from clicklift.data.pairs import Pairs
 from clicklift.data.split import time_at_share
+from clicklift.evaluation.metrics import in_hit_auc
+from clicklift.signals._training import learn
 from clicklift.signals.dssm.clicks import Clicks, wrong_title_rate
 from clicklift.signals.dssm.settings import DssmSettings
 from clicklift.signals.dssm.signal import WRONG_TITLE, Dssm
@@ -31,23 +33,9 @@ from clicklift.signals.dssm.training import Trainer
 from clicklift.signals.protocol import score_pairs
 from clicklift.simulator.world import World
 from clicklift.text.sparse import concatenate
+from logs import simulated_log
 
-FIELDS = Fields(context_text=("query",), ad_text=("title",))
 CLICKS_BETWEEN_CHECKS = 8192
-
-
-def simulated_partitions(rows, ads):
-    first_row = first_hit = 0
-    for part in World(ads, seed=0).log(rows):
-        part = part.filter(~pl.col("is_bot")).unique(["hit_id", "ad_id"], keep="first", maintain_order=True)
-        numbers = {
-            ROW: first_row + pl.int_range(pl.len()),
-            HIT: first_hit + pl.col("hit_id").rle_id().cast(pl.Int64),
-            WEIGHT: 1.0,
-        }
-        part = part.select("timestamp", "hit_id", "clicks", *FIELDS.all, impressions=1, **numbers)
-        first_row, first_hit = part[ROW][-1] + 1, part[HIT][-1] + 1
-        yield part
 
 
 class Plain(nn.Module):
@@ -93,7 +81,7 @@ class Plain(nn.Module):
         return loss.item()
 
 
-def learning_curve(learn, encode, clicks, passes):
+def learning_curve(teach, encode, clicks, passes):
     """Rows of (clicks learned, seconds, error)."""
     rng, end = np.random.default_rng(0), int(0.85 * len(clicks))
     judged = rng.permutation(np.arange(end, len(clicks)))[:10_000]
@@ -101,7 +89,7 @@ def learning_curve(learn, encode, clicks, passes):
     curve, seconds = [], 0.0
     for start in range(0, len(order), CLICKS_BETWEEN_CHECKS):
         rows, before = order[start : start + CLICKS_BETWEEN_CHECKS], time.perf_counter()
-        learn(rows)
+        teach(rows)
         seconds += time.perf_counter() - before
         curve.append((start + len(rows), seconds, wrong_title_rate(clicks, judged, encode)))
     return np.array(curve)
@@ -115,7 +103,9 @@ def compare_speed(log, passes):
     plain, fast = Plain(tower, clicks, counts, rng), Trainer(tower, clicks, counts, rng)
     curves = {
         "plain": learning_curve(plain.learn, plain.encode, clicks, passes),
-        "clicklift": learning_curve(fast.learn, fast.network.encode, clicks, passes),
+        "clicklift": learning_curve(
+            partial(learn, fast, batch_size=settings.batch_size), fast.network.encode, clicks, passes
+        ),
     }
     common = max(curve[:, 2].min() for curve in curves.values())
     print(f"{len(clicks):,} simulated clicks, {len(tower.parameters[0]):,} inputs, {passes} passes")
@@ -132,14 +122,12 @@ def compare_variants(log):
     cut = time_at_share(log, 0.85)
     training, holdout = log.window(end=cut), log.window(start=cut)
     rows = pl.concat(holdout.partitions())
-    pairs, clicked = Pairs.of(rows, FIELDS), pl.col("clicks") > 0
-    in_hit_auc = (pl.col("score").rank().filter(clicked).mean() - (clicked.sum() + 1) / 2) / (~clicked).sum()
+    pairs = Pairs.of(rows, log.fields)
     print(f"\n| inputs | negatives | wrong title among 5 of those | in-hit AUC |\n{'| --- ' * 4}|")
     for negatives in "random", "same_hit":
         for words, inputs in (False, "trigrams"), (True, "trigrams and words"):
             signal = Dssm.fit(training, DssmSettings(words=words, negatives=negatives), seed=0)
-            scored = rows.with_columns(score=score_pairs(signal, pairs)[0])
-            auc = scored.group_by(HIT).agg(auc=in_hit_auc)["auc"].drop_nans().mean()
+            auc = in_hit_auc(score_pairs(signal, pairs)[0], rows["clicks"], rows[WEIGHT], hit=rows[HIT])
             error = signal.diagnose(holdout).figures[WRONG_TITLE]
             print(f"| {inputs} | {negatives} | {error:.2%} | {auc:.3f} |", flush=True)
 
@@ -147,12 +135,12 @@ def compare_variants(log):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--ads", type=int, default=100_000)
+    parser.add_argument("--ads", type=int, default=30_000)
     parser.add_argument("--passes", type=int, default=2, help="of the speed comparison")
     parser.add_argument("--only", choices=["speed", "variants"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        log = Log.write(Path(folder), FIELDS, simulated_partitions(arguments.rows, arguments.ads))
+        log = simulated_log(World(arguments.ads, seed=0), arguments.rows, Path(folder))
         if arguments.only != "variants":
             compare_speed(log, arguments.passes)
         if arguments.only != "speed":

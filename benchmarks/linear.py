@@ -90,15 +90,14 @@ def main(count, folder):
     features = (f"{number}_" + pl.col(name) for number, name in enumerate(NAMES))
     lines = rows.select(pl.concat_str(2 * pl.col("clicks") - 1, pl.lit("|f"), *features, separator=" "))
     lines.write_csv(folder / "rows.vw", include_header=False, quote_style="never")
-    cache = ["--cache_file", folder / "cache"]
-    from_text = vowpal_wabbit("-d", folder / "rows.vw", *cache)
+    cache = ["-d", folder / "rows.vw", "--cache_file", folder / "cache"]  # the text is read only once
+    from_text = vowpal_wabbit(*cache)
     tried = {}
     for options in VW_OPTIONS:
         vowpal_wabbit(*cache, *options.split(), "-p", folder / "predicted")
         tried[options] = losses(np.loadtxt(folder / "predicted"), rows["clicks"].to_numpy())
     chosen = min(tried, key=tried.get)
-    # Its parser has a thread of its own unless told otherwise, which costs CPU time; the faster way counts.
-    from_cache = min(vowpal_wabbit(*cache, *chosen.split(), *more) for more in ([], ["--onethread"]))
+    from_cache = min(vowpal_wabbit(*cache, *chosen.split()) for _ in range(2))
 
     print(f"{count:,} random rows of {len(NAMES)} fields; rate {best.learning_rate}; vw {chosen}")
     print(f"{'':36}{'rows/s':>12}{'ratio':>8}{'log loss':>10}")

@@ -7,6 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+AHEAD = 8
+"""How many turns of a short loop hide a load from memory."""
+
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from clicklift.data.log import Log
+from clicklift.text.tokens import join_texts
+
+_MAX_TEXTS = 200_000
+_TEXT_BYTES = 10_000_000
 
 
 def newest_ads(log: Log, texts: Sequence[str], limit: int) -> pl.DataFrame:
@@ -26,6 +30,15 @@ def newest_distinct(log: Log, columns: Sequence[str], limit: int) -> pl.DataFram
         if rows.height >= limit:
             break
     return rows.tail(limit)
+
+
+def newest_texts(log: Log, context: Sequence[str], ad: Sequence[str]) -> list[pl.Series]:
+    """The newest distinct texts that these columns make: the contexts', and the ads'."""
+    sides = newest_distinct(log, context, _MAX_TEXTS), newest_ads(log, ad, _MAX_TEXTS)
+    joined = (
+        join_texts(*side).unique(maintain_order=True) for side in zip(sides, (context, ad), strict=True)
+    )
+    return [texts.filter(newest_within(texts, _TEXT_BYTES)) for texts in joined]
 
 
 def newest_within(texts: pl.Series, size: int) -> pl.Series:

@@ -4,10 +4,9 @@ import numba
 import numpy as np
 
 from clicklift.arrays import Doubles, Floats, Ints, kernel
-from clicklift.prefetch import prefetch
+from clicklift.prefetch import AHEAD, prefetch
 
 _GRID = 2.0**16
-_AHEAD = 8  # pairs
 _LINE = 16  # floats in a cache line
 
 
@@ -37,7 +36,7 @@ def dots(left: Floats, right: Floats, left_rows: Ints, right_rows: Ints) -> Floa
     """
     products, size = np.empty(len(left_rows), np.float32), right.shape[1]
     for pair in range(len(products)):
-        coming = right_rows[min(pair + _AHEAD, len(products) - 1)] * size
+        coming = right_rows[min(pair + AHEAD, len(products) - 1)] * size
         for j in range(0, size, _LINE):
             prefetch(right, coming + j)
         first, second, total = left_rows[pair], right_rows[pair], 0.0

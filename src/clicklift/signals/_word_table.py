@@ -9,18 +9,13 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from clicklift.arrays import Arrays, Floats
-from clicklift.data.log import Log
 from clicklift.settings import Settings
-from clicklift.signals._ads import newest_ads, newest_distinct, newest_within
-from clicklift.signals._cosine import Texts
 from clicklift.signals._dense import unit
 from clicklift.text.sparse import batches, count
-from clicklift.text.tokens import join_texts, words
+from clicklift.text.tokens import words
 from clicklift.text.vector_file import read_vectors
 from clicklift.text.vocabulary import Vocabulary
 
-_MAX_TEXTS = 200_000  # for each side, the newest
-_TEXT_BYTES = 10_000_000
 _WINDOW = 10
 
 
@@ -43,8 +38,7 @@ class WordTable:
     vectors: Floats
 
     @classmethod
-    def fit(cls, log: Log, texts: Texts, settings: WordTableSettings, seed: int) -> Self:
-        documents = _documents(log, texts)
+    def fit(cls, documents: pl.Series, settings: WordTableSettings, seed: int) -> Self:
         seen = Vocabulary.fit((count(words(batch)) for batch in batches(documents)), settings.max_vocabulary)
         if settings.file is None:
             return cls(seen, _centred(_learn(documents, seen, settings.dimensions, seed), seen))
@@ -62,14 +56,6 @@ class WordTable:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         return cls(Vocabulary.from_arrays(arrays), arrays["vectors"])
-
-
-def _documents(log: Log, texts: Texts) -> pl.Series:
-    """The newest distinct texts of both sides."""
-    ads = join_texts(newest_ads(log, texts.ad, _MAX_TEXTS), texts.ad)
-    contexts = join_texts(newest_distinct(log, texts.context, _MAX_TEXTS), texts.context)
-    sides = (side.drop_nulls().unique(maintain_order=True) for side in (ads, contexts))
-    return pl.concat(side.filter(newest_within(side, _TEXT_BYTES)) for side in sides)
 
 
 def _centred(vectors: Floats, vocabulary: Vocabulary) -> Floats:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from clicklift.arrays import Floats
 from clicklift.data.log import Log
 from clicklift.settings import Settings
+from clicklift.signals._ads import newest_texts
 from clicklift.signals._cosine import Cosine, Texts
 from clicklift.signals._dense import unit, weighted_sums
 from clicklift.signals._files import read_signal, write_signal
@@ -36,7 +37,8 @@ class WordVectors(Cosine):
     @classmethod
     def fit(cls, log: Log, settings: WordTableSettings, seed: int, earlier: Self | None = None) -> Self:
         texts = Texts.choose(cls.name, log.fields, settings.ad_texts)
-        return cls(texts, WordTable.fit(log, texts, settings, seed))
+        contexts, ads = newest_texts(log, texts.context, texts.ad)
+        return cls(texts, WordTable.fit(pl.concat([ads, contexts]), settings, seed))
 
     def embed(self, texts: pl.Series, of_ads: bool) -> Floats:
         vocabulary = self.table.vocabulary

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
+import numba
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from clicklift.arrays import Arrays, Floats, Ints, kernel
-from clicklift.prefetch import prefetch
+from clicklift.prefetch import AHEAD, prefetch
 from clicklift.text.tokens import Tokens
 
 _TEXTS_AT_ONCE = 8192
-_AHEAD = 8
-_SPARSE_TABLE = 512  # entries: in a table this empty, nearly every look-up ends at its first slot
+_FILTER = 1 << 14
+_SUSPECTS = 256
 
 
 class Sparse(NamedTuple):
@@ -48,7 +49,7 @@ class Sparse(NamedTuple):
 
     def unit(self) -> "Sparse":
         """The vectors at length 1. Empty ones stay empty."""
-        return Sparse(self.keys, self.values / np.sqrt(self.totals(self.values * self.values)), self.offsets)
+        return Sparse(self.keys, unit_values(self.values, self.offsets), self.offsets)
 
 
 def count(tokens: Tokens) -> Sparse:
@@ -123,14 +124,26 @@ def _totals(values: Floats, offsets: Ints) -> Floats:
 
 
 @kernel
-def fetch_ahead(keys: Ints, values: Floats, offsets: Ints, rows: Ints, turn: int) -> None:
-    """In a loop over `rows` of a large `Sparse`, starts to load the vectors that come after this turn's."""
+def unit_values(values: Floats, offsets: Ints) -> Floats:
+    """The values of `Sparse.unit`."""
+    scaled = np.empty(len(values), np.float32)
+    for i in range(len(values)):
+        scaled[i] = values[i] * values[i]
+    totals = _totals(scaled, offsets)
+    for i in range(len(values)):
+        scaled[i] = values[i] / np.sqrt(totals[i])
+    return scaled
+
+
+@numba.njit(inline="always")
+def fetch_ahead(keys: Ints, values: Floats, offsets: Ints, rows: Ints, turn: int, entries: int) -> None:
+    """In a loop over `rows` of a large `Sparse`, starts to load that many entries of a coming vector."""
     last = len(rows) - 1
-    prefetch(offsets, rows[min(turn + 2 * _AHEAD, last)])
-    row = rows[min(turn + _AHEAD, last)]
-    for i in range(offsets[row], offsets[row + 1] + 7, 8):  # 8 keys fill a cache line
-        prefetch(keys, i)
-        prefetch(values, i)
+    prefetch(offsets, rows[min(turn + 2 * AHEAD, last)])
+    start = offsets[rows[min(turn + AHEAD, last)]]
+    for i in range(0, entries + 8, 8):  # 8 keys fill a cache line
+        prefetch(keys, start + i)
+        prefetch(values, start + i)
 
 
 @kernel
@@ -174,32 +187,31 @@ def _dot(
     left_rows: Ints,
     right_rows: Ints,
 ) -> Floats:
-    products, table = (
-        np.empty(len(left_rows), np.float32),
-        empty_table(max(longest(left_offsets), _SPARSE_TABLE)),
-    )
-    mask = np.uint64(len(table) - 1)
-    taken, size = np.empty(len(table), np.int64), 0
+    products, table = np.empty(len(left_rows), np.float32), empty_table(longest(left_offsets))
+    # A byte for each value of a key's low bits rules most keys out, and with no branch to mispredict.
+    maybe, low = np.zeros(_FILTER, np.uint8), np.uint64(_FILTER - 1)
+    suspects, usual = np.empty(_SUSPECTS, np.uint64), len(right_keys) // len(right_offsets)
+    taken, start, end = np.empty(len(table), np.int64), 0, 0
     for pair in range(len(products)):
-        start, end = left_offsets[left_rows[pair]], left_offsets[left_rows[pair] + 1]
         if pair == 0 or left_rows[pair] != left_rows[pair - 1]:
-            for i in range(size):  # a vector can come back, and must not meet its own stale slots
-                table[taken[i]] = -1
-            size = end - start
-            for i in range(size):
-                taken[i] = find_slot(table, left_keys, left_keys[start + i], start, end)
-                table[taken[i]] = start + i
-        fetch_ahead(right_keys, right_values, right_offsets, right_rows, pair)
-        total, row = 0.0, right_rows[pair]
-        # Unsigned indexes spare numba's check for negative ones.
-        for j in range(np.uint64(right_offsets[row]), np.uint64(right_offsets[row + 1])):
-            key = right_keys[j]
-            slot = np.uint64(key) & mask
-            while table[slot] >= 0:
-                place = np.uint64(table[slot])
-                if left_keys[place] == key:
-                    total += np.float64(left_values[place]) * right_values[j]
-                    break
-                slot = np.uint64(slot + np.uint64(1)) & mask
+            for i in range(start, end):  # a vector can come back, and must not meet its own stale slots
+                table[taken[i - start]], maybe[np.uint64(left_keys[i]) & low] = -1, 0
+            start, end = left_offsets[left_rows[pair]], left_offsets[left_rows[pair] + 1]
+            for i in range(start, end):
+                taken[i - start] = find_slot(table, left_keys, left_keys[i], start, end)
+                table[taken[i - start]], maybe[np.uint64(left_keys[i]) & low] = i, 1
+        fetch_ahead(right_keys, right_values, right_offsets, right_rows, pair, usual)
+        total, first, last = 0.0, right_offsets[right_rows[pair]], right_offsets[right_rows[pair] + 1]
+        while first < last:
+            found, stop = np.uint64(0), min(first + _SUSPECTS, last)
+            for j in range(np.uint64(first), np.uint64(stop)):  # unsigned indexes spare a check for negatives
+                suspects[found] = j
+                found += np.uint64(maybe[np.uint64(right_keys[j]) & low])
+            for suspect in range(found):
+                place = suspects[suspect]
+                match = table[find_slot(table, left_keys, right_keys[place], start, end)]
+                if match >= 0:
+                    total += np.float64(left_values[match]) * right_values[place]
+            first = stop
         products[pair] = total
     return products

@@ -66,6 +66,23 @@ def trigrams_and_words(texts: pl.Series) -> Tokens:
     return Tokens(*_interleave(*_keys(content, len(texts), True), *_keys(content, len(texts), False)))
 
 
+def characters(texts: pl.Series) -> Tokens:
+    """The code points of each text's letters and digits, with one space for whatever parts two of them.
+
+    >>> "".join(map(chr, characters(pl.Series([" 50% OFF!", "通販"])).keys))
+    '50 off通販'
+    """
+    normal = [normalize(text or "") + " " for text in texts.to_list()]
+    codes = np.frombuffer("".join(normal).encode("utf-32-le"), np.uint32).astype(np.int64)
+    bounds = np.cumsum([0, *map(len, normal)])
+    letters = np.flatnonzero(_character_kinds()[codes] != _BREAK)
+    text = bounds.searchsorted(letters, "right")
+    spaces = letters[:-1][(np.diff(letters) > 1) & (np.diff(text) == 0)] + 1
+    codes[spaces] = ord(" ")
+    kept = np.sort(np.concatenate([letters, spaces]))
+    return Tokens(codes[kept], kept.searchsorted(bounds))
+
+
 def word_strings(texts: pl.Series) -> list[list[str]]:
     """The words whose keys `words` gives.
 

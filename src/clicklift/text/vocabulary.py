@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from clicklift.arrays import Arrays, Floats, Ints, kernel
-from clicklift.text.sparse import Sparse, empty_table, find_slot
+from clicklift.text.sparse import Sparse, empty_table, find_slot, unit_values
 
 _CANDIDATES = 4_000_000
 """While counting, at least this many of the commonest tokens are tracked, which bounds the memory."""
@@ -66,9 +66,8 @@ class Vocabulary:
 
     def tfidf(self, counts: Sparse, min_idf: float = 0.0) -> Sparse:
         """Unit vectors of sqrt(count) × IDF, whose dot product is the cosine. Unseen tokens are kept."""
-        idf = self.idf(counts.keys)
-        weighted = counts._replace(values=np.sqrt(counts.values) * idf)
-        return (weighted.where(idf >= min_idf) if min_idf else weighted).unit()
+        keys, values, offsets = counts.where(self.idf(counts.keys) >= min_idf) if min_idf else counts
+        return Sparse(keys, unit_values(np.sqrt(values) * self.idf(keys), offsets), offsets)
 
     def bm25(self, counts: Sparse, k1: float = 1.2, b: float = 0.75) -> Sparse:
         """Documents as IDF × count × (k1 + 1) / (count + k1 × (1 - b + b × length / mean length)).

@@ -15,7 +15,7 @@ from clicklift.arrays import Arrays, Doubles, Floats, Ints, kernel
 from clicklift.data.fields import Fields
 from clicklift.data.log import Log
 from clicklift.errors import InputError
-from clicklift.hashing import combine, hash_strings
+from clicklift.hashing import MISSING, combine, hash_bytes, hash_strings
 from clicklift.settings import suggest
 from clicklift.signals._ads import newest_ads
 from clicklift.signals._dense import unit
@@ -106,8 +106,9 @@ class Features:
         vectors = []
         for kind, names, limit in blocks:
             if limit is None:
-                keys |= {name: self._keys(rows.get_column(name)) for name in names if name not in keys}
-                vectors.append(_values(keys, names, rows.height))
+                keys |= {name: self._keys(rows, name) for name in names if name not in keys}
+                table = np.array([keys[name] for name in names], np.int64).reshape(len(names), rows.height)
+                vectors.append(Sparse(*salted_values(_salts(names), table)))
                 continue
             if (kind, names) not in texts:
                 read = self._words if kind == "words" else self._topics
@@ -160,13 +161,17 @@ class Features:
             return Block("words", (name,), limit)
         return Block("values", (name,)) if name in self.fields.all else Block("topics", texts, limit)
 
-    def _keys(self, column: pl.Series) -> Ints:
+    def _keys(self, rows: pl.DataFrame, name: str) -> Ints:
         """Of an id, a category or a number's bucket. A missing value is a value too."""
-        if column.name not in self.fields.numeric:
-            return hash_strings(column)
+        column = rows.get_column(name)
+        if name not in self._edges:
+            return hash_strings(column) if rows.height != 1 else np.array([key_of(column.item())])
         numbers = column.to_numpy()
-        buckets = self.edges[self.fields.numeric.index(column.name)].searchsorted(numbers)
-        return np.where(np.isnan(numbers), -1, buckets)
+        return np.where(np.isnan(numbers), -1, self._edges[name].searchsorted(numbers))
+
+    @cached_property
+    def _edges(self) -> dict[str, Doubles]:
+        return dict(zip(self.fields.numeric, self.edges, strict=True))
 
     def _words(self, texts: pl.Series) -> Sparse:
         weighted = self.vocabulary.tfidf(count(words(texts)), self.settings.min_idf)
@@ -180,24 +185,27 @@ class Features:
         return Sparse(keys, vectors.ravel(), np.arange(rows + 1) * size).where(vectors.ravel() != 0)
 
 
-def _values(keys: dict[str, Ints], names: tuple[str, ...], rows: int) -> Sparse:
-    """One feature for each of these columns."""
-    table = np.empty((rows, len(names)), np.int64)
-    for place, name in enumerate(names):
-        salt_into(table, place, key_of(name), keys[name])
-    return Sparse(table.ravel(), np.ones(table.size, np.float32), np.arange(rows + 1) * len(names))
+def key_of(string: str | None) -> int:
+    """`hash_strings` of one string, without the fixed cost that would slow a request."""
+    data = np.frombuffer(bytearray(string or "", "utf-8"), np.uint8)
+    return int(hash_bytes(data, 0, len(data))) if string else MISSING
 
 
 @cache
-def key_of(name: str) -> int:
-    return int(hash_strings(pl.Series([name]))[0])
+def _salts(names: tuple[str, ...]) -> Ints:
+    return np.array([key_of(name) for name in names], np.int64)
 
 
 @kernel
-def salt_into(table: Ints, place: int, salt: int, keys: Ints) -> None:
-    """Fills one column of `table` with keys that differ from every other field's."""
-    for i in range(len(keys)):
-        table[i, place] = combine(salt, keys[i])
+def salted_values(salts: Ints, table: Ints) -> tuple[Ints, Floats, Ints]:
+    """From (fields, rows) keys, sparse vectors with a feature for each field, unlike any other field's."""
+    fields, rows = table.shape
+    keys, offsets = np.empty(table.size, np.int64), np.zeros(rows + 1, np.int64)
+    for row in range(rows):
+        for field in range(fields):
+            keys[row * fields + field] = combine(salts[field], table[field, row])
+        offsets[row + 1] = (row + 1) * fields
+    return keys, np.ones(table.size, np.float32), offsets
 
 
 def _largest(vectors: Sparse, limit: int) -> Sparse:

@@ -1,4 +1,4 @@
-"""FTRL-Proximal (McMahan et al., KDD 2013) and scoring, over pairs whose features are made on the fly."""
+"""FTRL-Proximal (McMahan et al., KDD 2013) over pairs whose features are made on the fly."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from clicklift.arrays import Doubles, Floats, Ints, kernel
 from clicklift.hashing import combine
-from clicklift.prefetch import prefetch
-from clicklift.text.sparse import Sparse, fetch_ahead
+from clicklift.text.sparse import Sparse
 
 NO_BLOCK = -1
 PARTS = 4
@@ -20,7 +19,7 @@ BIAS, INFORMATION, CENTRE = 0, 1, 2
 """Places in `Learner.level`. There is a centre for each part."""
 
 _MEMORY = 300.0  # the bias and the centres follow about this many of the newest clicks
-_STRONG = 4.0  # the value of the position and of a match, whose effects are too large for the usual L2
+STRONG = 4.0  # the value of the position and of a match, whose effects are too large for the usual L2
 
 
 class Side(NamedTuple):
@@ -50,10 +49,8 @@ class Outcomes(NamedTuple):
 def side_of(blocks: Sequence[Sparse], rows: int) -> Side:
     """Puts each row's blocks next to each other."""
     bounds = np.zeros((rows, len(blocks) + 1), np.int32)
-    size = sum(len(block.keys) for block in blocks)
-    side = Side(np.empty(size, np.int64), np.empty(size, np.float32), np.zeros(rows + 1, np.int64), bounds)
-    for block in blocks:
-        np.add(side.offsets, block.offsets, out=side.offsets)
+    offsets = sum((block.offsets for block in blocks), np.zeros(rows + 1, np.int64))
+    side = Side(np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32), offsets, bounds)
     for number, block in enumerate(blocks):
         _place(*block, number, *side)
     return side
@@ -124,7 +121,7 @@ def _expand(
                         if key == ads.keys[j]:
                             match += values[size]
                         size += one
-                keys[size], values[size] = salt, _STRONG * match
+                keys[size], values[size] = salt, STRONG * match
                 size += one
         bounds[term + 1] = size
 
@@ -175,7 +172,7 @@ def learn(
     for pair in range(len(context)):
         _expand(contexts, ads, terms, context[pair], ad[pair], keys, values, bounds)
         end = bounds[-1]
-        keys[end], values[end] = outcomes.position[pair], _STRONG * (outcomes.position[pair] != 0)
+        keys[end], values[end] = outcomes.position[pair], STRONG * (outcomes.position[pair] != 0)
         for i in range(end + 1):
             copies[i] = cells[np.uint64(keys[i]) & mask]
         for i in range(end + 1):
@@ -201,19 +198,3 @@ def learn(
         for i in range(end + 1):
             cells[np.uint64(keys[i]) & mask] = copies[i]
     return predicted
-
-
-@kernel
-def add_up(weights: Floats, contexts: Side, ads: Side, terms: Ints, context: Ints, ad: Ints) -> Floats:
-    """(pairs, parts): the sum of weight × value over the terms' features."""
-    room, mask = _room(terms), np.uint64(len(weights) - 1)
-    keys, values, found = np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.float32)
-    bounds, parts = np.zeros(len(terms) + 1, np.int64), np.empty((len(context), PARTS), np.float32)
-    for pair in range(len(context)):
-        fetch_ahead(ads.keys, ads.values, ads.offsets, ad, pair)
-        prefetch(ads.bounds, ad[min(pair + 8, len(ad) - 1)] * ads.bounds.shape[1])
-        _expand(contexts, ads, terms, context[pair], ad[pair], keys, values, bounds)
-        for i in range(bounds[-1]):
-            found[i] = weights[np.uint64(keys[i]) & mask]
-        _add_parts(terms, bounds, found, values, parts[pair])
-    return parts

@@ -18,8 +18,9 @@ from clicklift.data.pairs import distinct
 from clicklift.settings import Settings
 from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals.linear import ftrl
-from clicklift.signals.linear.features import Block, Features, key_of, salt_into
+from clicklift.signals.linear.features import Block, Features, key_of, salted_values
 from clicklift.signals.linear.ftrl import NO_BLOCK, Learner, Outcomes, Side, side_of
+from clicklift.signals.linear.scoring import own_parts, pair_parts
 from clicklift.signals.linear.settings import LinearSettings
 from clicklift.signals.protocol import Diagnostics
 from clicklift.text.sparse import Sparse
@@ -33,7 +34,7 @@ _TEXT_COLUMNS = {
 }
 _ROWS_AT_ONCE = 65_536
 _CURVE_POINTS = 40
-_CROSSED = "crossed"
+_BLOCKS = "blocks"
 
 
 class _Manifest(BaseModel):
@@ -92,18 +93,19 @@ class Linear:
         return ("linear.logit", *(_TEXT_COLUMNS[part] for part in self._text_parts))
 
     def encode_contexts(self, contexts: pl.DataFrame) -> Arrays:
-        arrays = self._encode(contexts, self.features.context_blocks, 0)
-        arrays["own"] -= np.array(self.manifest.centres, np.float32)
-        return arrays
+        side = side_of(self.features.vectors(contexts, self.features.context_blocks), contexts.height)
+        return _arrays(side, own_parts(self.weights, side, self._own_terms[0], 0) - self._centres)
 
     def encode_ads(self, ads: pl.DataFrame) -> Arrays:
-        return self._encode(ads, self.features.ad_blocks, 1)
+        """Only the blocks that crosses read are kept."""
+        vectors = self.features.vectors(ads, self.features.ad_blocks)
+        own = own_parts(self.weights, side_of(vectors, ads.height), self._own_terms[1], 1)
+        return _arrays(side_of(vectors[: self._crosses[:, 1].max(initial=-1) + 1], ads.height), own)
 
     def score(self, contexts: Arrays, ads: Arrays, context: Ints, ad: Ints) -> Floats:
-        left, right = (Side(*Sparse.from_arrays(side, _CROSSED), side["bounds"]) for side in (contexts, ads))
-        parts = ftrl.add_up(self.weights, left, right, self._crosses, context, ad)
-        parts += contexts["own"].take(context, axis=0) + ads["own"].take(ad, axis=0)
-        return np.array([sum(parts.T), *parts.T[self._text_parts]])
+        left, right = (Side(*Sparse.from_arrays(side, _BLOCKS), side["bounds"]) for side in (contexts, ads))
+        parts = pair_parts(self.weights, left, right, self._crosses, contexts["own"], ads["own"], context, ad)
+        return parts[[0, *(1 + part for part in self._text_parts)]]
 
     def diagnose(self, holdout: Log) -> Diagnostics:
         losses = np.array(self.manifest.losses).reshape(-1, 3)
@@ -125,19 +127,14 @@ class Linear:
         weights[arrays["slots"]] = arrays["weights"]
         return cls(manifest, Features.from_arrays(manifest.settings, manifest.fields, arrays), weights)
 
-    def _encode(self, rows: pl.DataFrame, blocks: list[Block], which: int) -> Arrays:
-        """The parts that one side makes alone, and the blocks that crosses read. Contexts are side 0."""
-        vectors, each = self.features.vectors(rows, blocks), np.arange(rows.height)
-        whole, (terms, crossed_blocks) = side_of(vectors, rows.height), self._sides[which]
-        keys, values, offsets, bounds = side_of(vectors[:crossed_blocks], rows.height)
-        own = ftrl.add_up(self.weights, whole, whole, terms, each, each)
-        return {"own": own, "bounds": bounds} | Sparse(keys, values, offsets).to_arrays(_CROSSED)
+    @cached_property
+    def _own_terms(self) -> list[Ints]:
+        """Those that read only the context, and those that read only the ad."""
+        return [self.features.terms[self.features.terms[:, other] == NO_BLOCK] for other in (1, 0)]
 
     @cached_property
-    def _sides(self) -> list[tuple[Ints, int]]:
-        """For contexts and for ads: the terms that read only that side, and how many blocks are crossed."""
-        terms = self.features.terms
-        return [(terms[terms[:, 1 - i] == NO_BLOCK], self._crosses[:, i].max(initial=-1) + 1) for i in (0, 1)]
+    def _centres(self) -> Floats:
+        return np.array(self.manifest.centres, np.float32)
 
     @cached_property
     def _text_parts(self) -> list[int]:
@@ -162,14 +159,14 @@ def prepare(features: Features, rows: pl.DataFrame) -> tuple[Side, Side, Ints, I
     fields = features.fields
     contexts, context = _side(features, rows, fields.context, features.context_blocks)
     ads, ad = _side(features, rows, fields.ad, features.ad_blocks)
-    position = np.zeros((rows.height, 1), np.int64)
+    position = np.zeros(rows.height, np.int64)
     if "position" in fields.pair_numeric:
         slots = rows["position"].cast(pl.Int64, strict=False).fill_null(-1).to_numpy(writable=True)
-        salt_into(position, 0, key_of("position"), slots)
+        position = salted_values(np.array([key_of("position")]), slots[None])[0]
     clicks, weight, impressions = (
         rows[name].cast(pl.Float64).to_numpy(writable=True) for name in ("clicks", WEIGHT, "impressions")
     )
-    outcomes = Outcomes(clicks, weight, features.settings.dispersion * (impressions - 1), position.ravel())
+    outcomes = Outcomes(clicks, weight, features.settings.dispersion * (impressions - 1), position)
     return contexts, ads, features.terms, context, ad, outcomes
 
 
@@ -180,6 +177,12 @@ def _side(
         return side_of(features.vectors(rows, blocks), rows.height), np.arange(rows.height)
     unique, places = distinct(rows.select(names))
     return side_of(features.vectors(unique, blocks), unique.height), places
+
+
+def _arrays(side: Side, own: Floats) -> Arrays:
+    return {"own": own, "bounds": side.bounds} | Sparse(side.keys, side.values, side.offsets).to_arrays(
+        _BLOCKS
+    )
 
 
 def _slices(log: Log) -> Iterator[pl.DataFrame]:
