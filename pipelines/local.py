@@ -62,8 +62,8 @@ class _StepOutput(io.TextIOBase):
     """Copies text to the log file, and picks the steps' events out of it."""
 
     def __init__(self, file: TextIO, progress: Progress) -> None:
-        self._file, self._progress, self._lock = file, progress, threading.Lock()
-        self.events: list[Event] = []
+        self._file, self._progress, self._lock = file, progress, threading.RLock()
+        self.events: list[Event] = []  # `progress` may print, and so come back here
 
     def write(self, text: str) -> int:
         with self._lock:
