@@ -1,11 +1,27 @@
-"""Validated rows to one fitted signal and its out-of-time columns."""
+"""Validated rows to one fitted signal and its out-of-time columns, and those to the stack's examples."""
 
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from clicklift.components.step import Artifact, job_of, path_of, running
+import polars as pl
+
+from clicklift.components.step import Artifact, Step, job_of, path_of, running
 from clicklift.components.work.inputs import log_of, split_of
+from clicklift.counters.definition import Definition
+from clicklift.ranking.examples import Examples
 from clicklift.signals import signal_type
 from clicklift.signals._folds import fit_forward
+from clicklift.signals.protocol import Signal
+
+_SCORED, _SECONDS = "scored.parquet", "seconds.txt"
+
+
+class Trained(NamedTuple):
+    signal: Signal
+    scored: pl.DataFrame
+    seconds: float
 
 
 def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) -> None:
@@ -13,10 +29,39 @@ def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) ->
         settings, log, split = step.config.signals[name], log_of(step, rows), split_of(step, cuts)
 
         def build(folder: Path) -> str:
+            started = time.monotonic()
             fitted, scored = fit_forward(signal_type(name), settings, log, split, step.config.seed)
+            (folder / _SECONDS).write_text(str(time.monotonic() - started))
             (folder / name).mkdir()
             fitted.save(folder / name)
-            scored.write_parquet(folder / "scored.parquet", compression="lz4")
+            scored.write_parquet(folder / _SCORED, compression="lz4")
             return ", ".join(fitted.columns)
 
         step.produce(signal, build, decided_by=[path_of(cuts), settings.model_dump_json()])
+
+
+def trained_signals(step: Step, signals: Sequence[Artifact]) -> dict[str, Trained]:
+    """What `train_signal` left, in the config's order."""
+    folders = {folder.name: folder for folder in map(step.folder, signals)}
+    return {
+        name: Trained(
+            signal_type(name).load(folder / name),
+            pl.read_parquet(folder / _SCORED, glob=False),
+            float((folder / _SECONDS).read_text()),
+        )
+        for name in step.config.signals
+        if (folder := folders.get(name))
+    }
+
+
+def examples_of(
+    step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, trained: Mapping[str, Trained]
+) -> Examples:
+    log = log_of(step, rows)
+    return Examples.read(
+        log,
+        split_of(step, cuts),
+        Definition.of(log.fields, step.config.counters),
+        step.folder(counters) / "features",
+        [each.scored for each in trained.values()],
+    )

@@ -65,6 +65,15 @@ class Examples:
             stopping=(rows["timestamp"] >= split.stopping_from).to_numpy(),
         )
 
+    def head(self, count: int, stopping_share: float) -> Self:
+        """The oldest rows, with stopping rows of their own."""
+        return type(self)(
+            self.schema,
+            {name: column[:count] for name, column in self.features.items()},
+            *(column[:count] for column in (self.clicks, self.weight, self.impressions)),
+            stopping=np.arange(count) >= count * (1 - stopping_share),
+        )
+
     @cached_property
     def base_ctr(self) -> float:
         return float(np.clip(self.clicks.sum() / self.weight.sum(), 1e-9, 1 - 1e-9))
@@ -106,5 +115,10 @@ def feature_roles(schema: Schema, signals: Mapping[str, Signal]) -> dict[str, Ro
     if signals:
         roles |= dict.fromkeys(schema.title_names, Role())
     for signal in signals.values():
-        roles |= {name: Role(-1 if name.endswith(".kl") else 1) for name in signal.columns}
+        roles |= signal_roles(signal)
     return roles
+
+
+def signal_roles(signal: Signal) -> dict[str, Role]:
+    """Every column is a similarity or a score, except a Kullback-Leibler distance."""
+    return {name: Role(-1 if name.endswith(".kl") else 1) for name in signal.columns}

@@ -1,4 +1,4 @@
-"""Where the trees start from: all traffic's recent CTR, and a linear term for each feature that has a trend."""
+"""Where the trees start from: all traffic's recent CTR, and a linear term for each numeric feature."""
 
 from functools import cached_property
 
