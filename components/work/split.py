@@ -15,8 +15,8 @@ def split(rows: Artifact, cuts: Artifact) -> list[str]:
         def build(folder: Path) -> str:
             found = split_log(log, config.split, config.seed)
             (folder / SPLIT).write_text(found.model_dump_json(indent=2))
-            held = found.holdout(log).totals
-            return f"holdout from {found.holdout_from:%Y-%m-%d %H:%M}: {held.rows:,} rows, {held.clicks:,} clicks"
+            start, held = found.holdout_from, found.holdout(log).totals
+            return f"holdout from {start:%Y-%m-%d %H:%M}: {held.rows:,} rows, {held.clicks:,} clicks"
 
         step.produce(
             cuts, build, decided_by=[path_of(rows), config.split.model_dump_json(), str(config.seed)]

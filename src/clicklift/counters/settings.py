@@ -18,7 +18,7 @@ class CounterSettings(Settings):
     half_lives: tuple[_Span, ...] = Field(
         (timedelta(hours=3), timedelta(days=2), timedelta(days=21)), min_length=1, max_length=8
     )
-    prior_clicks: float = Field(3.0, gt=0)
+    prior_clicks: float = Field(1.0, gt=0)
     """The k of lift = log((clicks + k) / (expected clicks + k))."""
     max_keys: int = Field(20_000_000, ge=1, le=1_000_000_000)
     """The most keys that a run keeps of one entity. Past it, those with the fewest impressions go."""

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from clicklift.settings import Settings
 
-DEFAULT_SIGNALS = ["dssm", "linear", "tfidf"]
+DEFAULT_SIGNALS = ["dssm", "linear", "tfidf", "word_vectors"]
 
 
 class StackSettings(Settings):
