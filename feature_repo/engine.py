@@ -39,7 +39,7 @@ def feast_keys(entity: Entity, keys: Iterable[int]) -> list[EntityKey]:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Millions of short-lived messages hold no cycles, but would start a scan of the whole heap many times."""
+    """Millions of short-lived messages hold no cycles, but would start many scans of the whole heap."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -14,6 +14,7 @@ from clicklift.counters.fold import Fold, baseline_columns, counted_columns, mic
 from clicklift.counters.keys import Keys, entity_keys, row_keys
 from clicklift.counters.layers import Counters
 from clicklift.counters.steps import visible_from, visible_steps
+from clicklift.data.background import ahead
 from clicklift.data.fields import ROW
 from clicklift.data.log import Log
 from clicklift.data.settings import Period
@@ -34,7 +35,8 @@ def featurize(
 
     `out/features` gets `ROW` and the features in row order, in files named as the log's partitions; one
     with no wanted row has no file. `out/state` gets the final counter table. `prepare` is applied to whole
-    partitions first. `wanted` can read `timestamp`, `ROW`, `clicks` and `WEIGHT`. `excluded` is noted in the table.
+    partitions first. `wanted` can read `timestamp`, `ROW`, `clicks` and `WEIGHT`.
+    `excluded` is noted in the table.
     """
 
     def partitions(columns: Sequence[str]) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -44,9 +46,9 @@ def featurize(
                 yield partition.file, prepare(rows).select(columns) if prepare else rows
 
     join = PointInTimeJoin(definition, scratch)
-    fold = Fold(definition, (rows for _, rows in partitions(baseline_columns(definition))))
+    fold = Fold(definition, ahead(rows for _, rows in partitions(baseline_columns(definition))))
     (out / "features").mkdir(parents=True, exist_ok=True)
-    for name, partition in partitions([ROW, *counted_columns(definition)]):
+    for name, partition in ahead(partitions([ROW, *counted_columns(definition)])):
         mask = np.require(wanted(partition), np.bool_, "CW").reshape(partition.height)
         parts = []
         for piece in fold.pieces(partition):

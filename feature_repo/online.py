@@ -32,12 +32,13 @@ from clicklift.data.log import Log
 from clicklift.data.settings import Period
 from clicklift.errors import InputError
 from clicklift.feature_repo.engine import feast_keys, write_online
-from clicklift.feature_repo.store import open_store
+from clicklift.feature_repo.store import REDIS_VARIABLE, chosen_online_store, open_live_store
 from clicklift.feature_repo.views import PACKED, TABLE, Views
 from clicklift.hashing import MISSING
-from clicklift.storage import Workspace
+from clicklift.storage import Workspace, is_remote
 
 _RETRY_SECONDS = 1
+_READ_SECONDS, _WRITE_SECONDS = 0.1, 60
 
 _log = logging.getLogger(__name__)
 
@@ -64,12 +65,17 @@ def seed(workspace: Workspace, state_path: str) -> bool:
 
 
 def update(workspace: Workspace, definition: Definition, excluded: Sequence[Period] = ()) -> int:
-    """Counts the given logs and settled batches that live counters have not seen. Returns the rows counted."""
+    """Counts the given logs and settled batches that are new to live counters. Returns the rows counted."""
     rows = 0
 
     def change(previous: LiveCounters | None, number: int) -> LiveCounters:
         nonlocal rows
         previous = previous or current_record(workspace, definition)[1]
+        if _is_frozen(workspace, previous):
+            raise InputError(
+                "Counters on S3 can only be updated in Redis, since SQLite cannot be shared. "
+                f"Set {REDIS_VARIABLE} to its host:port, and run `clicklift counters rebuild`."
+            )
         record, rows = _updated(workspace, definition, previous, excluded, number)
         return record
 
@@ -118,6 +124,14 @@ def _commit(
     with suppress(FileNotFoundError):  # a later writer has done this
         _send(workspace, definition, record)
         for path in unused_paths(workspace, definition, number + 1, [record, previous or record]):
+            if record.store == "redis" and "/generation_" in path:
+                with _store(
+                    workspace.fetch(path), record.model_copy(update={"project": _project(path)})
+                ) as old:
+                    views = Views.of(definition)
+                    old.provider.teardown_infra(
+                        old.project, [*views.online.values()], [*views.entities.values()]
+                    )
             workspace.delete(path)
 
 
@@ -128,6 +142,8 @@ def _updated(
     excluded: Sequence[Period],
     number: int,
 ) -> tuple[LiveCounters, int]:
+    if _is_frozen(workspace, record):
+        return record, 0
     _send(workspace, definition, record)  # in case its writer died first
     periods = list(dict.fromkeys([*record.coverage.excluded, *excluded]))
     coverage = record.coverage.model_copy(update={"excluded": periods})
@@ -142,6 +158,7 @@ def _generation(
     record = LiveCounters(
         generation=path,
         project=_project(path),
+        store=chosen_online_store(),
         table=f"{path}/{TABLE}",
         state=state_path,
         watermark=table.watermark,
@@ -149,7 +166,7 @@ def _generation(
         coverage=Coverage(seeded_until=table.newest),
         stamp=table.watermark,
     )
-    with workspace.writing(path) as folder, _store(folder, record.project) as store:
+    with workspace.writing(path) as folder, _store(folder, record) as store:
         shutil.copytree(state, folder / TABLE, copy_function=os.link)
         store.apply([*views.objects])
         if views.online:
@@ -166,11 +183,16 @@ def _send(workspace: Workspace, definition: Definition, record: LiveCounters) ->
     """Writes what the last update changed to the online store, unless that has been done."""
     if record.update and not workspace.exists(f"{record.update}.sent"):
         table = open_table(workspace, record, definition)
-        with _store(workspace.fetch(record.generation), record.project) as store:
+        with _store(workspace.fetch(record.generation), record) as store:
             for entity, view in Views.of(definition).online.items():
                 keys = changed_keys(workspace, record.update, entity)
                 write_online(store.provider.online_store, store.config, view, table, keys, record.stamp)
         workspace.create(f"{record.update}.sent", b"")
+
+
+def _is_frozen(workspace: Workspace, record: LiveCounters) -> bool:
+    """On S3, each reader has a copy of its own of a SQLite store."""
+    return record.store == "sqlite" and is_remote(str(workspace))
 
 
 def _project(generation: str) -> str:
@@ -178,8 +200,8 @@ def _project(generation: str) -> str:
 
 
 @contextmanager
-def _store(folder: Path, project: str) -> Iterator[FeatureStore]:
-    store = open_store(folder, project=project)
+def _store(folder: Path, record: LiveCounters) -> Iterator[FeatureStore]:
+    store = open_live_store(folder, record.project, record.store, _WRITE_SECONDS)
     try:
         yield store
     finally:
@@ -193,7 +215,8 @@ class OnlineCounters:
         self.number, self._record = current_record(workspace, definition)
         self._records = live_records(workspace, definition)
         self._table = open_table(workspace, self._record, definition, without=PACKED_ENTITIES)
-        self._store = open_store(workspace.fetch(self._record.generation), project=self._record.project)
+        folder = workspace.fetch(self._record.generation)
+        self._store = open_live_store(folder, self._record.project, self._record.store, _READ_SECONDS)
         self._views, self._retry_at = Views.of(definition).online, 0.0
         for entity in self._views:  # connects now, so that it outlasts the deletion of its generation
             self._ask(entity, [MISSING])
@@ -222,7 +245,7 @@ class OnlineCounters:
         return self._table.features(keys, timestamps_us, layers), degraded
 
     def _ask(self, entity: Entity, keys: list[int]) -> list[bytes] | None:
-        """None if the store is down. It is then left alone for a while, so that requests do not queue on it."""
+        """None if the store is down. It is then left alone for a while, so that requests do not queue."""
         if not keys:
             return []
         if time.monotonic() < self._retry_at:

@@ -1,6 +1,12 @@
 """Live counters: seeding, updates, rebuilding and reading."""
 
+import os
+import shutil
+import signal
+import socket
 import sqlite3
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -9,6 +15,7 @@ from itertools import count, pairwise
 import numpy as np
 import polars as pl
 import pytest
+import redis
 
 from clicklift.counters.arrivals import give_log
 from clicklift.counters.definition import TRAFFIC, USER, Definition
@@ -19,6 +26,7 @@ from clicklift.counters.settings import CounterSettings
 from clicklift.counters.update import fold_rows
 from clicklift.data.fields import WEIGHT
 from clicklift.data.settings import Period
+from clicklift.errors import InputError
 from clicklift.feature_repo import online
 from clicklift.feature_repo.online import OnlineCounters, rebuild, seed, update
 from clicklift.feedback.joined import settle
@@ -205,3 +213,46 @@ def test_queries_and_users_get_priors_while_the_store_is_down(workspace, monkeyp
             np.testing.assert_array_equal(features, healthy * ~lost[:, None])
         store.execute(f"ALTER TABLE away RENAME TO {record.project}_query_live")
     assert not counters.read(*request)[1]
+
+
+@pytest.fixture
+def redis_server(tmp_path, monkeypatch):
+    if not shutil.which("redis-server"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install it: apt-get install redis-server")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        assert any("Ready to accept" in line for line in process.stdout)
+        monkeypatch.setenv("CLICKLIFT_REDIS", f"127.0.0.1:{port}")
+        yield process, redis.Redis("127.0.0.1", port)
+        process.kill()
+
+
+def test_redis_holds_the_same_counters_and_a_hung_one_delays_one_request(
+    redis_server, workspace, monkeypatch
+):
+    process, client = redis_server
+    for start, end in pairwise([6.5, 6.6, 6.7, 9]):
+        give(workspace, hours(start, end))
+        update(workspace, DEFINITION)
+    assert_holds(workspace, hours(0, 9))
+    keys = client.dbsize()
+    for end in (7, 8):
+        seed(workspace, state_of(workspace, hours(0, end)))
+    assert_holds(workspace, hours(0, 9))
+    assert client.dbsize() == 2 * keys > 0  # the previous generation stays for its readers
+
+    counters, request = (
+        OnlineCounters(workspace, DEFINITION),
+        (row_keys(ROWS, DEFINITION), microseconds(ROWS)),
+    )
+    process.send_signal(signal.SIGSTOP)
+    assert counters.read(*request)[1]
+    process.send_signal(signal.SIGCONT)
+    assert counters.read(*request)[1]  # the store is not asked again at once
+    time.sleep(online._RETRY_SECONDS)
+    assert not counters.read(*request)[1]
+    monkeypatch.delenv("CLICKLIFT_REDIS")
+    with pytest.raises(InputError, match="Set CLICKLIFT_REDIS"):
+        OnlineCounters(workspace, DEFINITION)

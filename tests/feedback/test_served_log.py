@@ -191,25 +191,20 @@ def test_racing_joiners_and_a_backlog_join_each_reply_once(workspace, monkeypatc
 
 @pytest.mark.parametrize("writes", range(12))
 def test_a_joiner_that_dies_at_any_write_is_finished_by_the_next(workspace, writes):
-    class Dying(Workspace):
-        left = writes
+    dying, left = Workspace(str(workspace)), iter(range(writes))
 
-        def create(self, path, content):
-            self.spend()
-            return super().create(path, content)
-
-        def delete(self, path):
-            self.spend()
-            super().delete(path)
-
-        def spend(self):
-            self.left -= 1
-            if self.left < 0:
+    def mortal(write):
+        def wrapped(*arguments):
+            if next(left, None) is None:
                 raise KeyboardInterrupt
+            return write(*arguments)
 
+        return wrapped
+
+    dying.create, dying.delete = mortal(dying.create), mortal(dying.delete)
     traffic(workspace, 3)
     with pytest.raises(KeyboardInterrupt):
-        settle(Dying(str(workspace)), AT_ONCE)
+        settle(dying, AT_ONCE)
     settle(workspace, AT_ONCE)
     assert_joined_once(workspace, 3)
 

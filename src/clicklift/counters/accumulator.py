@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from clicklift.arrays import Doubles, Floats, Ints, kernel
 from clicklift.counters.layers import Counters
 from clicklift.hashing import MISSING, mix
+from clicklift.prefetch import AHEAD, prefetch
 
 _Slots = NDArray[np.int32]
 _EMPTY = -1
@@ -119,6 +120,8 @@ def _assign(index: _Slots, known: Ints, count: int, keys: Ints) -> tuple[_Slots,
     mask = len(index) - 1
     for i in range(len(keys)):
         key = keys[i]
+        prefetch(index, np.int64(mix(np.uint64(keys[min(i + 2 * AHEAD, len(keys) - 1)]))) & mask)
+        prefetch(known, index[np.int64(mix(np.uint64(keys[min(i + AHEAD, len(keys) - 1)]))) & mask])
         if key == MISSING:
             slots[i] = _EMPTY
             continue
@@ -160,9 +163,12 @@ def _fold(
         last_queued[queue[entry, 0]] = entry
     for i in range(len(slots)):
         while head < tail and queue[head, 1] <= visible[i]:
-            slot, step = queue[head, 0], queue[head, 1]
+            slot, step, coming = queue[head, 0], queue[head, 1], queue[min(head + AHEAD, tail - 1), 0]
+            prefetch(steps, coming)
+            prefetch(sums, coming * 3 * spans)
+            age = max(step - steps[slot], 0) if steps[slot] else 0  # most keys are new
             for span in range(spans):
-                decay = np.exp2(-max(step - steps[slot], 0) * rates[span])
+                decay = np.exp2(-age * rates[span]) if age else 1.0
                 for kind in range(3):
                     column = kind * spans + span
                     sums[slot, column] = sums[slot, column] * decay + queued[head, kind]
@@ -171,6 +177,7 @@ def _fold(
             if every_step:
                 written = _copy_row(keys, steps, sums, slot, out_keys, out_steps, out_sums, written)
         slot = np.int64(slots[i])
+        prefetch(last_queued, slots[min(i + AHEAD, len(slots) - 1)])
         if slot == _EMPTY:
             continue
         if wanted[i] and not in_history[slot] and sums[slot, spans] > 0:

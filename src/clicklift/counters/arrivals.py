@@ -67,7 +67,7 @@ def is_included(excluded: Sequence[Period]) -> pl.Expr:
 
 
 def with_span(spans: Sequence[Span], new: Span) -> list[Span]:
-    """The spans in order, without overlaps. Past a limit the narrowest gap is closed, and its rows never count."""
+    """The spans in order, without overlaps. Past a limit, the narrowest gap is closed."""
     merged: list[Span] = []
     for first, last in sorted([*spans, new]):
         if merged and first <= merged[-1][1]:

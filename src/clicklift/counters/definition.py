@@ -23,6 +23,13 @@ class Entity(BaseModel):
     name: str
     columns: tuple[str, ...]
 
+    # Pydantic's own take microseconds, and a request looks up dozens of entities.
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Entity and (self.name, self.columns) == (other.name, other.columns)
+
     @property
     def slug(self) -> str:
         """A name fit for a folder and for Feast, whatever the user's column is called."""

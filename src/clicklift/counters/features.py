@@ -10,6 +10,7 @@ from clicklift.arrays import Doubles, Floats, Ints, kernel
 from clicklift.counters.definition import Definition
 from clicklift.counters.settings import CounterSettings
 from clicklift.counters.steps import halvings
+from clicklift.prefetch import AHEAD, prefetch
 
 UNSEEN = -1
 
@@ -64,15 +65,23 @@ def _derive(
     first: int,
 ) -> int:
     """Fills `out` from row `first` and returns the next free row. Row 0 starts all traffic's features."""
-    spans = len(rates)
+    spans, width = len(rates), sums.shape[1]
     end = first + (2 * spans if first == 0 else spans + 2)
-    # The trend decays as a logarithm, since idle weeks take the shortest sum below the smallest float.
-    fading, trend_shift = (rates[0] - rates[spans - 1]) * np.log(2.0), np.zeros(len(rows))
+    differences = 0
     for i in range(len(rows)):
-        row = rows[i]
-        if row == UNSEEN or sums[row, spans] <= 0:
-            for feature in range(first, end):
-                out[feature, i] = 0.0 if first == 0 else 1.0
+        differences |= (rows[i] ^ rows[0]) | (now[i] ^ now[0])
+    count = len(rows) if differences else min(len(rows), 1)  # a request's pairs share their context
+    # The trend decays as a logarithm, since idle weeks take the shortest sum below the smallest float.
+    fading, trend_shift = (rates[0] - rates[spans - 1]) * np.log(2.0), np.zeros(count)
+    for feature in range(first, end):
+        _fill(out[feature, :count], np.float32(first > 0))
+    for i in range(count):
+        coming = rows[min(i + 2 * AHEAD, count - 1)]
+        prefetch(steps, coming)
+        prefetch(sums, coming * width)
+        prefetch(sums, coming * width + width - 1)
+        row = np.uint64(rows[i])  # unsigned indices spare numba's test for negative ones
+        if rows[i] == UNSEEN or sums[row, spans] <= 0:
             continue
         age, decay = max(now[i] - steps[row], 0), 1.0
         for span in range(spans):
@@ -88,14 +97,26 @@ def _derive(
         else:
             out[end - 2, i], out[end - 1, i] = 1.0 + longest * decay, shortest / longest
             trend_shift[i] = age * fading + traffic_trend[i]
-    if first > 0:
-        for feature in range(first, end):
-            values = out[feature]
-            for i in range(len(values)):
+    for feature in range(first, end):
+        values = out[feature]
+        if first > 0:
+            for i in range(count):
                 values[i] = _log(values[i])
-        for i in range(len(rows)):
-            out[end - 1, i] -= trend_shift[i]
+        if first > 0 and feature == end - 1:
+            for i in range(count):
+                values[i] -= trend_shift[i]
+        if count < len(rows):
+            _fill(values, values[0])
+    if first == 0 and count < len(rows):
+        traffic_trend[:] = traffic_trend[0]
     return end
+
+
+@kernel
+def _fill(values: Floats, value: np.float32) -> None:
+    """Unlike numba's assignment to a slice, this is vectorized."""
+    for i in range(len(values)):
+        values[i] = value
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The int64 keys under which counters are stored. Tables hold them, so they must never change."""
 
-import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 
 from clicklift.arrays import Ints, kernel
 from clicklift.counters.definition import Definition, Entity
+from clicklift.counters.queries import query_keys
 from clicklift.hashing import MISSING, combine, hash_strings
 
 Keys = Mapping[str, Ints]
@@ -30,26 +30,22 @@ def column_keys(values: pl.Series) -> Ints:
         numbers = values.cast(pl.Float64).to_numpy() + 0.0  # makes -0.0 into 0.0
         return np.where(np.isnan(numbers), MISSING, ~numbers.view(np.int64))
     if values.name == "query":
-        # Plain Python: polars' string operations take 0.4 ms for the single query of a request.
-        texts = (unicodedata.normalize("NFKC", text or "").lower() for text in values.to_list())
-        values = pl.Series([" ".join(text.split()) for text in texts], dtype=pl.String)
+        return query_keys(values)
     return hash_strings(values)
 
 
 def row_keys(rows: pl.DataFrame, definition: Definition) -> dict[str, Ints]:
-    """The keys of whole rows. A query that neighbours share is normalized once."""
-    keys = {column: column_keys(rows[column]) for column in definition.key_columns if column != "query"}
-    if "query" in definition.key_columns:
-        runs = rows["query"].rle().struct.unnest()
-        keys["query"] = np.repeat(column_keys(runs["value"].alias("query")), runs["len"].to_numpy())
-    return keys
+    return {column: column_keys(rows[column]) for column in definition.key_columns}
 
 
 def entity_keys(entity: Entity, keys: Keys, pairs: int) -> Ints:
     """The entity's key for each pair."""
-    columns = [np.require(keys[column], np.int64, "CW") for column in entity.columns]
-    if any(len(column) != pairs for column in columns):  # kernels do not check their bounds
-        raise ValueError(f"expected {pairs} keys, one a pair, for each of {entity.columns}")
+    columns = []
+    for name in entity.columns:
+        column = keys[name]
+        if len(column) != pairs:  # kernels do not check their bounds
+            raise ValueError(f"expected {pairs} keys of {name}, one a pair, but got {len(column)}")
+        columns.append(column if column.flags.carray else column.copy())  # else numba would compile again
     if not columns:
         return np.full(pairs, _ALL_TRAFFIC, np.int64)
     return columns[0] if len(columns) == 1 else _pair_keys(*columns)

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from clicklift.arrays import Floats, Ints, kernel, load_arrays, save_arrays
 from clicklift.counters.features import UNSEEN, Found
+from clicklift.prefetch import prefetch
 
-_KEYS_PER_BUCKET = 4
+_KEYS_PER_BUCKET, _KEYS_PER_PASS = 4, 64
+_SCANNED = 8  # a fixed count, since a loop that ends with its bucket is mispredicted
 _ROWS_PER_WRITE = 1 << 20
 
 
@@ -117,17 +119,32 @@ def _bucket_starts(keys: Ints) -> Ints:
 
 @kernel
 def _find(stored: Ints, starts: Ints, keys: Ints) -> Ints:
-    rows = np.empty(len(keys), np.int64)
+    """Each pass starts the loads of the next, so that the cache misses of many keys overlap."""
+    rows, sizes = np.empty(len(keys), np.int64), np.empty(_KEYS_PER_PASS, np.int64)
+    differences = 0
     for i in range(len(keys)):
-        key = keys[i]
-        if i > 0 and key == keys[i - 1]:
-            rows[i] = rows[i - 1]
-            continue
-        bucket = ((key >> 32) + (1 << 31)) * (len(starts) - 1) >> 32
-        row, size = starts[bucket], starts[bucket + 1] - starts[bucket]
-        while size > 1:  # no branch on the keys, so that the cache misses of successive pairs overlap
-            half = size >> 1
-            row += half * (stored[row + half] <= key)
-            size -= half
-        rows[i] = row if size == 1 and stored[row] == key else UNSEEN
+        differences |= keys[i] ^ keys[0]
+    count = len(keys) if differences else min(len(keys), 1)
+    for first in range(0, count, _KEYS_PER_PASS):
+        wanted, found = keys[first : min(first + _KEYS_PER_PASS, count)], rows[first:]
+        for i in range(len(wanted)):
+            found[i] = ((wanted[i] >> 32) + (1 << 31)) * (len(starts) - 1) >> 32
+            prefetch(starts, found[i])
+        for i in range(len(wanted)):
+            bucket = found[i]
+            found[i], sizes[i] = starts[bucket], starts[bucket + 1] - starts[bucket]
+            prefetch(stored, found[i])
+            prefetch(stored, found[i] + _SCANNED - 1)
+        for i in range(len(wanted)):
+            key, row, size = wanted[i], np.uint64(found[i]), np.uint64(sizes[i])
+            while size > _SCANNED:
+                half = size >> np.uint64(1)
+                row += half * np.uint64(stored[row + half] <= key)
+                size -= half
+            match = UNSEEN
+            for at in range(row, min(row + np.uint64(_SCANNED), np.uint64(len(stored)))):
+                match = np.int64(at) if stored[at] == key else match
+            found[i] = match
+    if count < len(keys):
+        rows[:] = rows[0]
     return rows

@@ -39,6 +39,7 @@ class LiveCounters(BaseModel):
     """The folder that one seeding made."""
     project: str
     """The generation's Feast project, which keeps its keys apart in a shared online store."""
+    store: Literal["sqlite", "redis"] = "sqlite"
     table: str
     """The generation's copy of its seed."""
     state: str = ""
@@ -51,7 +52,7 @@ class LiveCounters(BaseModel):
     update: str | None = None
     """The folder of the last update."""
     stamp: datetime = EPOCH
-    """What its values are stamped with in the online store, which keeps the latest. No two updates share one."""
+    """The time on its values in the online store, which keeps the latest. No two updates share one."""
 
     def layer_paths(self, entity: Entity) -> list[str]:
         return self.layers.get(entity.slug, [f"{self.table}/{entity.slug}"])

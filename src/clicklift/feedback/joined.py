@@ -84,7 +84,7 @@ def settle(workspace: Workspace, settings: FeedbackSettings, now: datetime | Non
                 raise
             continue  # another joiner took the files
         if batch and not records.append(batch, after=number):
-            _delete(workspace, batch.work)
+            workspace.delete(batch.work)
             continue
         if batch:
             total += batch.counts
@@ -114,18 +114,15 @@ def _join(
         horizon = datetime.fromtimestamp(waiting[len(taken)].first_us / 1e6, UTC)
         closed &= replies[RECEIVED] < horizon - patience
         overdue &= events[RECEIVED] < horizon - patience
-    rows, counts, events = label(
-        replies, closed, events, overdue, partial(_were_settled, workspace), settings
-    )
+    number = previous.number + 1 if previous else 1
+    were_settled = partial(_were_settled, workspace, number)
+    rows, counts, events = label(replies, closed, events, overdue, were_settled, settings)
     if counts == Counts() and not more:
         return None, False
     if counts.warning and not counts.shown and not any(each.counts.shown for each in settled(workspace)):
         raise InputError(f"{counts.warning} Nothing was joined, and nothing is lost.")
 
-    number, done = (
-        previous.number + 1 if previous else 1,
-        replies.select("timestamp", *KEY_COLUMNS).filter(closed),
-    )
+    done = replies.select("timestamp", *KEY_COLUMNS).filter(closed)
     batch = Batch(
         number=number,
         path=f"{LOG}/{number:08d}-{clock:%Y%m%dT%H%M%S}.parquet" if rows.height else None,
@@ -157,11 +154,13 @@ def _read(
         return pl.concat([schema.to_frame(), *parts], how="diagonal_relaxed", rechunk=True)
 
 
-def _were_settled(workspace: Workspace, keys: Ints) -> pl.Series:
-    """Whether each key's ad is in a recent batch."""
+def _were_settled(workspace: Workspace, number: int, keys: Ints) -> pl.Series:
+    """Whether each key's ad is in a recent batch, before the one of this number."""
     wanted, known = pl.Series(keys), pl.Series(np.zeros(len(keys), np.bool_))
-    for batch in _records(workspace).history()[-_REMEMBERED:] if len(keys) else ():
-        joined = read_parquet(workspace, f"{batch.work}/keys.parquet")["key"]
+    for name in workspace.names(_WORK) if len(keys) else ():
+        if int(name.partition("-")[0]) >= number or not workspace.exists(f"{_WORK}/{name}/keys.parquet"):
+            continue  # of a joiner that is still at work, or that died
+        joined = read_parquet(workspace, f"{_WORK}/{name}/keys.parquet")["key"]
         known |= wanted.is_in(joined.filter(joined.is_in(wanted.implode())).implode())
     return known
 
@@ -170,7 +169,7 @@ def _publish(workspace: Workspace, batch: Batch) -> None:
     with suppress(FileNotFoundError):  # it has been published
         if batch.path:
             workspace.create(batch.path, workspace.read(f"{batch.work}/rows/rows.parquet"))
-    _delete(workspace, f"{batch.work}/rows")
+    workspace.delete(f"{batch.work}/rows")
 
 
 def _finish(workspace: Workspace, batch: Batch) -> None:
@@ -178,20 +177,15 @@ def _finish(workspace: Workspace, batch: Batch) -> None:
     taken = set(read_parquet(workspace, f"{batch.work}/taken.parquet")["name"])
     with ThreadPoolExecutor(8) as pool:
         paths = (f"{INBOX}/{name}" for name in taken.intersection(workspace.names(INBOX)))
-        list(pool.map(partial(_delete, workspace), paths))
+        list(pool.map(workspace.delete, paths))
     for name in workspace.names(_WORK):
         age = batch.number - int(name.partition("-")[0])
         if age > 0:
-            _delete(workspace, f"{_WORK}/{name}" + ("/waiting" if age < _REMEMBERED else ""))
+            workspace.delete(f"{_WORK}/{name}" + ("/waiting" if age < _REMEMBERED else ""))
 
 
 def _expire(workspace: Workspace, retention: timedelta) -> None:
     oldest = f"{datetime.now(UTC) - retention:%Y%m%dT%H%M%S}"
     for name in workspace.names(LOG):
         if name[:8].isdigit() and name[9:] < oldest:
-            _delete(workspace, f"{LOG}/{name}")
-
-
-def _delete(workspace: Workspace, path: str) -> None:
-    with suppress(FileNotFoundError):  # another joiner was first
-        workspace.delete(path)
+            workspace.delete(f"{LOG}/{name}")
