@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 
-.PHONY: demo install test test-slow lint
+.PHONY: demo install test test-slow test-containers lint
 
 demo: install
 	$(BIN)/clicklift demo
@@ -10,10 +10,13 @@ demo: install
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not containers"
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow
+
+test-containers: .venv/installed-dev
+	$(BIN)/pytest -m containers
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,5 +34,5 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing clicklift and its test tools into .venv, which takes a few minutes the first time."
-	$(INSTALL) --editable ".[dev,encoder]"
+	$(INSTALL) --editable ".[dev]"
 	@touch .venv/installed $@

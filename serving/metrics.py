@@ -6,6 +6,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from clicklift.monitoring.exposition import MonitorCollector
 from clicklift.storage import Workspace
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5)
@@ -47,4 +48,5 @@ def exposition(workspace: Workspace) -> bytes:
     """Every worker's metrics, and the monitor's verdicts."""
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
+    registry.register(MonitorCollector(workspace))
     return generate_latest(registry)

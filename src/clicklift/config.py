@@ -19,7 +19,7 @@ from clicklift.settings import Settings, describe_problems, suggest
 from clicklift.signals import signal_names, signal_type
 
 DEFAULT_FILE = Path("clicklift.yaml")
-_MAX_BYTES = 1 << 20
+_MAX_BYTES, _MAX_DEPTH = 1 << 20, 32
 
 
 class Config(LogSettings):
@@ -97,6 +97,8 @@ class _Loader(yaml.SafeLoader):
             raise yaml.YAMLError(
                 f"line {self.peek_event().start_mark.line + 1} has an alias; write the value out"
             )
+        if len(self.states) > _MAX_DEPTH:
+            raise RecursionError
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:

@@ -11,10 +11,13 @@ from clicklift.ranking.stack import Stack
 
 
 def contributions(stack: Stack, features: Features) -> tuple[Doubles, dict[str, Doubles]]:
-    """Each pair's logit, as a base and each feature's Shapley value."""
+    """Each pair's logit, as a base and each feature's linear term and Shapley value in the trees."""
     matrix = stack.layout.matrix(features).T
     *parts, mean = np.asarray(_booster(stack.booster).predict(matrix, pred_contrib=True, num_threads=1)).T
-    return stack.layout.offset.logits(features) + mean, dict(zip(stack.layout.features, parts, strict=True))
+    offset, found = stack.layout.offset, dict(zip(stack.layout.features, parts, strict=True))
+    linear = offset.parts(features)
+    found |= {name: found.get(name, 0) + part for name, part in linear.items()}
+    return offset.logits(features) - sum(linear.values()) + mean, found
 
 
 @lru_cache(maxsize=2)
