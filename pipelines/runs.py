@@ -6,11 +6,11 @@ from clicklift.pipelines.training import training
 from clicklift.registry.champion import OUTCOME, Outcome
 from clicklift.storage import Workspace
 
-_SHARED = ("feast", "mlflow.store.tracking.sqlalchemy_store", "sklearn.utils.validation")
+SHARED_LIBRARIES = ("feast", "mlflow.store.tracking.sqlalchemy_store", "sklearn.utils.validation")
 
 
 def train(
     log: str, workspace: Workspace, config: Config, progress: Progress, clicks: str = "", ads: str = ""
 ) -> Outcome:
-    run = run_locally(training, workspace, config, progress, preload=_SHARED, log=log, clicks=clicks, ads=ads)
+    run = run_locally(training, workspace, config, progress, preload=SHARED_LIBRARIES, log=log, clicks=clicks, ads=ads)
     return Outcome.model_validate_json(workspace.read(f"runs/{run}/promote/{OUTCOME}"))

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import os
 from functools import lru_cache
 
 from starlette.exceptions import HTTPException
@@ -15,6 +16,11 @@ TOKEN = "CLICKLIFT_API_TOKEN"
 @lru_cache
 def is_loopback(host: str) -> bool:
     return ipaddress.ip_address(host).is_loopback
+
+
+def bearer() -> dict[str, str]:
+    """The header for calling a server that was started in this environment."""
+    return {"Authorization": f"Bearer {os.environ[TOKEN]}"} if os.environ.get(TOKEN) else {}
 
 
 def authorize(request: Request, token: str) -> None:

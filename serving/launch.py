@@ -47,7 +47,9 @@ class Server:
         raise ClickliftError(f"The server stopped. {self._last_words()}")
 
     def _last_words(self) -> str:
-        errors = re.findall(r"^\S*Error: .*", self.log_file.read_text(errors="replace")[-20_000:], re.MULTILINE)
+        errors = re.findall(
+            r"^\S*Error: .*", self.log_file.read_text(errors="replace")[-20_000:], re.MULTILINE
+        )
         return "\n".join([*errors[-1:], f"The log is {self.log_file}"])
 
 
