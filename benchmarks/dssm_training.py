@@ -3,8 +3,9 @@
     python benchmarks/dssm_training.py [--rows N] [--ads M] [--passes P] [--only speed|variants]
 
 The plain model is a dense EmbeddingBag with Adam, batches of 1,024 and 4 random negatives for each click. It
-has the same inputs, layers, start and gamma. Times are wall times of the training steps alone. The error is
-the share of the newest 15% of the log's clicks on which a model picks the wrong title among 5.
+has the same inputs, layers, start and gamma, and the best of three rates for its first layer. Times are wall
+times of the training steps alone. The error is the share of the newest 15% of the log's clicks on which a
+model picks the wrong title among 5.
 """
 
 import argparse
@@ -39,7 +40,7 @@ CLICKS_BETWEEN_CHECKS = 8192
 
 
 class Plain(nn.Module):
-    def __init__(self, tower, clicks, counts, rng):
+    def __init__(self, tower, clicks, counts, rng, rate):
         super().__init__()
         self.gamma, self.clicks, self.rng = tower.settings.gamma, clicks, rng
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -52,7 +53,9 @@ class Plain(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(tower.settings.layers))
         for layer, weights in zip(self.layers, tower.parameters[2::2], strict=True):
             layer.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.zeros(weights.shape[1])})
-        self.optimizer = torch.optim.Adam(self.to(self.device).parameters())
+        self.to(self.device)
+        upper = [self.bias, *self.layers.parameters()]
+        self.optimizer = torch.optim.Adam([{"params": self.bag.parameters(), "lr": rate}, {"params": upper}])
 
     def forward(self, texts):
         rows = self.inputs[texts]
@@ -100,7 +103,14 @@ def compare_speed(log, passes):
     clicks = Clicks.read(log, ["title"], settings)
     counts = list(token_counts(clicks.texts, settings))
     tower = Tower.start(counts, settings, rng)
-    plain, fast = Plain(tower, clicks, counts, rng), Trainer(tower, clicks, counts, rng)
+
+    def early_error(rate):
+        trial, rows = Plain(tower, clicks, counts, rng, rate), rng.permutation(len(clicks) // 2)
+        trial.learn(rows[: 2 * CLICKS_BETWEEN_CHECKS])
+        return wrong_title_rate(clicks, rows[-3000:], trial.encode)
+
+    adam_rate = min((0.003, 0.03, 0.1), key=early_error)
+    plain, fast = Plain(tower, clicks, counts, rng, adam_rate), Trainer(tower, clicks, counts, rng)
     curves = {
         "plain": learning_curve(plain.learn, plain.encode, clicks, passes),
         "clicklift": learning_curve(
@@ -109,6 +119,7 @@ def compare_speed(log, passes):
     }
     common = max(curve[:, 2].min() for curve in curves.values())
     print(f"{len(clicks):,} simulated clicks, {len(tower.parameters[0]):,} inputs, {passes} passes")
+    print(f"Adam's rate on the EmbeddingBag: {adam_rate}")
     print(f"\n| trainer | clicks/s | lowest error | seconds to an error of {common:.2%} |\n{'| --- ' * 4}|")
     figures = []
     for name, curve in curves.items():
@@ -118,25 +129,30 @@ def compare_speed(log, passes):
     print("\n{:.1f} times the clicks/s; {:.1f} times as fast to equal error".format(*figures[1] / figures[0]))
 
 
-def compare_variants(log):
+def measure_variant(log, words, negatives):
+    """Prints a row: the error against the variant's own kind of negatives, and the in-hit AUC."""
     cut = time_at_share(log, 0.85)
-    training, holdout = log.window(end=cut), log.window(start=cut)
+    signal = Dssm.fit(log.window(end=cut), DssmSettings(words=words, negatives=negatives), seed=0)
+    holdout = log.window(start=cut)
     rows = pl.concat(holdout.partitions())
-    pairs = Pairs.of(rows, log.fields)
+    cosines = score_pairs(signal, Pairs.of(rows, log.fields))[0]
+    auc = in_hit_auc(cosines, rows["clicks"], rows[WEIGHT], hit=rows[HIT])
+    error = signal.diagnose(holdout).figures[WRONG_TITLE]
+    print(f"| trigrams{' and words' * words} | {negatives} | {error:.2%} | {auc:.3f} |", flush=True)
+
+
+def compare_variants(log):
     print(f"\n| inputs | negatives | wrong title among 5 of those | in-hit AUC |\n{'| --- ' * 4}|")
     for negatives in "random", "same_hit":
-        for words, inputs in (False, "trigrams"), (True, "trigrams and words"):
-            signal = Dssm.fit(training, DssmSettings(words=words, negatives=negatives), seed=0)
-            auc = in_hit_auc(score_pairs(signal, pairs)[0], rows["clicks"], rows[WEIGHT], hit=rows[HIT])
-            error = signal.diagnose(holdout).figures[WRONG_TITLE]
-            print(f"| {inputs} | {negatives} | {error:.2%} | {auc:.3f} |", flush=True)
+        for words in False, True:
+            measure_variant(log, words, negatives)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--ads", type=int, default=30_000)
-    parser.add_argument("--passes", type=int, default=2, help="of the speed comparison")
+    parser.add_argument("--passes", type=int, default=1, help="of the speed comparison")
     parser.add_argument("--only", choices=["speed", "variants"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -12,7 +12,8 @@ from clicklift.arrays import Arrays, Floats
 from clicklift.settings import Settings
 from clicklift.signals._dense import unit
 from clicklift.text.sparse import batches, count
-from clicklift.text.tokens import words
+from clicklift.text.spelling import Spelling
+from clicklift.text.tokens import Tokens, word_strings, words
 from clicklift.text.vector_file import read_vectors
 from clicklift.text.vocabulary import Vocabulary
 
@@ -31,31 +32,37 @@ class WordTable:
     """Row i of `vectors` is for row i of `vocabulary`: the log's words, then those that only the file has.
 
     The vectors are centred, which removes what all words share, and have length 1. A word of the log that
-    the file lacks has zeros.
+    the file lacks has zeros. A word that neither has is read as a near one of the log's.
     """
 
     vocabulary: Vocabulary
     vectors: Floats
+    spelling: Spelling
 
     @classmethod
     def fit(cls, documents: pl.Series, settings: WordTableSettings, seed: int) -> Self:
         seen = Vocabulary.fit((count(words(batch)) for batch in batches(documents)), settings.max_vocabulary)
+        spelt = {word for batch in batches(documents) for text in word_strings(batch) for word in text}
+        spelling = Spelling.fit(spelt, seen)
         if settings.file is None:
-            return cls(seen, _centred(_learn(documents, seen, settings.dimensions, seed), seen))
+            return cls(seen, _centred(_learn(documents, seen, settings.dimensions, seed), seen), spelling)
         keys, given = read_vectors(settings.file.expanduser(), settings.max_vocabulary)
         unseen = keys[seen.find(keys) < 0]
         frequencies = np.append(seen.frequencies, np.zeros_like(unseen))
         vocabulary = Vocabulary(np.append(seen.keys, unseen), frequencies, seen.documents, seen.tokens)
         vectors = np.zeros((len(vocabulary), given.shape[1]), np.float32)
         vectors[vocabulary.find(keys)] = given
-        return cls(vocabulary, _centred(vectors, vocabulary))
+        return cls(vocabulary, _centred(vectors, vocabulary), spelling)
+
+    def words(self, texts: pl.Series) -> Tokens:
+        return self.spelling.words(texts, self.vocabulary)
 
     def to_arrays(self) -> Arrays:
-        return {"vectors": self.vectors} | self.vocabulary.to_arrays()
+        return {"vectors": self.vectors} | self.vocabulary.to_arrays() | self.spelling.to_arrays()
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(Vocabulary.from_arrays(arrays), arrays["vectors"])
+        return cls(Vocabulary.from_arrays(arrays), arrays["vectors"], Spelling.from_arrays(arrays))
 
 
 def _centred(vectors: Floats, vocabulary: Vocabulary) -> Floats:

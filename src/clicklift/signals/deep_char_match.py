@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from clicklift.arrays import Floats
 from clicklift.signals._deep_match.settings import MIN_LENGTH, DeepMatchSettings
 from clicklift.signals._deep_match.signal import DeepMatch
+from clicklift.signals._word_table import WordTable
 from clicklift.text.sparse import batches, count
+from clicklift.text.spelling import Spelling
 from clicklift.text.tokens import Tokens, characters
 from clicklift.text.vocabulary import Vocabulary
 
@@ -23,17 +24,16 @@ class DeepCharMatch(DeepMatch):
     settings_type = DeepCharMatchSettings
 
     @staticmethod
-    def tokenize(settings: DeepCharMatchSettings, texts: pl.Series) -> Tokens:
+    def tokenize(settings: DeepCharMatchSettings, table: WordTable, texts: pl.Series) -> Tokens:
         return characters(texts)
 
     @staticmethod
-    def start(
-        settings: DeepCharMatchSettings, documents: pl.Series, seed: int
-    ) -> tuple[Vocabulary, Floats, bool]:
+    def start(settings: DeepCharMatchSettings, documents: pl.Series, seed: int) -> tuple[WordTable, bool]:
         alphabet = Vocabulary.fit(
             (count(characters(texts)) for texts in batches(documents)), settings.alphabet
         )
-        return alphabet, np.eye(len(alphabet), max(len(alphabet), 1), dtype=np.float32), False
+        one_hot = np.eye(len(alphabet), max(len(alphabet), 1), dtype=np.float32)
+        return WordTable(alphabet, one_hot, Spelling.fit([], alphabet)), False
 
 
 SIGNAL = DeepCharMatch

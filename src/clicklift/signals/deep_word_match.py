@@ -5,12 +5,11 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from clicklift.arrays import Floats, Ints
+from clicklift.arrays import Ints
 from clicklift.signals._deep_match.settings import DeepMatchSettings
 from clicklift.signals._deep_match.signal import DeepMatch
 from clicklift.signals._word_table import WordTable, WordTableSettings
 from clicklift.text.tokens import Tokens, words
-from clicklift.text.vocabulary import Vocabulary
 
 # Short, since words such as "without", "off" and "top" carry meaning in an ad.
 _STOP_WORDS = (
@@ -28,18 +27,15 @@ class DeepWordMatch(DeepMatch):
     settings_type = DeepWordMatchSettings
 
     @staticmethod
-    def tokenize(settings: DeepWordMatchSettings, texts: pl.Series) -> Tokens:
-        keys, offsets = words(texts)
+    def tokenize(settings: DeepWordMatchSettings, table: WordTable, texts: pl.Series) -> Tokens:
+        keys, offsets = table.words(texts)
         kept = np.flatnonzero(~np.isin(keys, _keys(settings.stop_words)))
         return Tokens(keys[kept], kept.searchsorted(offsets))
 
     @staticmethod
-    def start(
-        settings: DeepWordMatchSettings, documents: pl.Series, seed: int
-    ) -> tuple[Vocabulary, Floats, bool]:
-        table = WordTable.fit(documents, settings, seed)
+    def start(settings: DeepWordMatchSettings, documents: pl.Series, seed: int) -> tuple[WordTable, bool]:
         tuned = settings.file is None if settings.tune_vectors is None else settings.tune_vectors
-        return table.vocabulary, table.vectors, tuned
+        return WordTable.fit(documents, settings, seed), tuned
 
 
 @cache

@@ -17,7 +17,6 @@ from clicklift.signals._dense import unit, weighted_sums
 from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals._word_table import WordTable, WordTableSettings
 from clicklift.text.sparse import batches, count
-from clicklift.text.tokens import words
 
 
 class _Manifest(BaseModel):
@@ -41,7 +40,7 @@ class WordVectors(Cosine):
         return cls(texts, WordTable.fit(pl.concat([ads, contexts]), settings, seed))
 
     def embed(self, texts: pl.Series, of_ads: bool) -> Floats:
-        vocabulary = self.table.vocabulary
+        vocabulary, words = self.table.vocabulary, self.table.words
         weights = (vocabulary.known(vocabulary.tfidf(count(words(batch)))) for batch in batches(texts))
         return np.concatenate([unit(weighted_sums(*batch, self.table.vectors)) for batch in weights])
 

@@ -22,9 +22,9 @@ from clicklift.signals._deep_match.settings import MIN_LENGTH
 from clicklift.signals._dense import settle
 from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals._training import MIN_CLICKS, train
+from clicklift.signals._word_table import WordTable
 from clicklift.signals.protocol import Diagnostics
 from clicklift.text.tokens import Tokens, join_texts
-from clicklift.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from clicklift.signals._deep_match.network import Scorer
@@ -46,7 +46,6 @@ class DeepMatch(ABC):
     """How much a pair's texts raise the log-odds of a click; 0 for every pair after too few clicks.
 
     A side is encoded as its tokens alone: the network is nearly all pair work, and few ads ever reach it.
-    Row 0 of `vectors` is zeros, and row i + 1 is for row i of `vocabulary`.
     """
 
     name: ClassVar[str]
@@ -57,19 +56,18 @@ class DeepMatch(ABC):
     settings: Any
     texts: Texts
     lengths: tuple[int, int]
-    vocabulary: Vocabulary
-    vectors: Floats
+    table: WordTable
     network: Arrays
     training: Diagnostics
 
     @staticmethod
     @abstractmethod
-    def tokenize(settings: Any, texts: pl.Series) -> Tokens: ...
+    def tokenize(settings: Any, table: WordTable, texts: pl.Series) -> Tokens: ...
 
     @staticmethod
     @abstractmethod
-    def start(settings: Any, documents: pl.Series, seed: int) -> tuple[Vocabulary, Floats, bool]:
-        """The tokens, those of the documents first; their vectors; and whether training tunes those."""
+    def start(settings: Any, documents: pl.Series, seed: int) -> tuple[WordTable, bool]:
+        """The tokens with their vectors, and whether training tunes those."""
 
     @staticmethod
     def applies(fields: Fields) -> bool:
@@ -83,22 +81,26 @@ class DeepMatch(ABC):
 
         texts = Texts.choose(cls.name, log.fields, settings.ad_texts)
         contexts, ads = newest_texts(log, texts.context, texts.ad)
+        table, tuned = cls.start(settings, pl.concat([ads, contexts]), seed)
         lengths = (
-            cls._length(settings, contexts, settings.max_context_length),
-            cls._length(settings, ads, settings.max_ad_length),
+            _length(
+                cls.tokenize(settings, table, contexts), settings.whole_texts, settings.max_context_length
+            ),
+            _length(cls.tokenize(settings, table, ads), settings.whole_texts, settings.max_ad_length),
         )
-        vocabulary, vectors, tuned = cls.start(settings, pl.concat([ads, contexts]), seed)
-        vectors = np.pad(vectors, ((1, 0), (0, 0)))
-        network = Network.seeded(vectors.shape[1], lengths, seed)
-        signal = cls(settings, texts, lengths, vocabulary, vectors, network.to_arrays(), Diagnostics())
+        network = Network.seeded(table.vectors.shape[1], lengths, seed)
+        signal = cls(settings, texts, lengths, table, network.to_arrays(), Diagnostics())
         examples = Examples.read(log, texts, signal._rows, settings.max_rows, seed)
         if np.count_nonzero(examples.clicks) < MIN_CLICKS or not examples.others.any():
             return signal
-        used = 1 + max(examples.contexts.max(), examples.ads.max())  # later rows would only slow each step
+        used = max(examples.contexts.max(), examples.ads.max())  # later rows would only slow each step
         rng = np.random.default_rng(seed)
-        trainer = Trainer(network, vectors[:used], tuned, examples, settings.learning_rate, rng)
+        trainer = Trainer(
+            network, _with_zeros(table.vectors[:used]), tuned, examples, settings.learning_rate, rng
+        )
         training = train(trainer, 0, settings, rng)
-        arrays, vectors[:used] = trainer.result()
+        arrays, vectors = trainer.result()
+        table.vectors[:used] = vectors[1:]
         return replace(signal, network=arrays, training=training)
 
     @property
@@ -128,7 +130,7 @@ class DeepMatch(ABC):
             settings=settings, texts=self.texts, lengths=self.lengths, training=self.training
         )
         network = {_NETWORK + name: array for name, array in self.network.items()}
-        write_signal(folder, manifest, {"vectors": self.vectors} | self.vocabulary.to_arrays() | network)
+        write_signal(folder, manifest, self.table.to_arrays() | network)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -137,23 +139,30 @@ class DeepMatch(ABC):
             cls.settings_type.model_validate(manifest.settings),
             manifest.texts,
             manifest.lengths,
-            Vocabulary.from_arrays(arrays),
-            arrays["vectors"],
+            WordTable.from_arrays(arrays),
             {name.removeprefix(_NETWORK): arrays[name] for name in arrays if name.startswith(_NETWORK)},
             manifest.training,
         )
 
-    @classmethod
-    def _length(cls, settings: Any, texts: pl.Series, limit: int) -> int:
-        lengths = np.diff(cls.tokenize(settings, texts).offsets)
-        usual = np.quantile(lengths, settings.whole_texts, method="higher") if len(lengths) else 0
-        return int(np.clip(usual, MIN_LENGTH, limit))
-
     def _rows(self, texts: pl.Series, side: int) -> TokenRows:
-        return token_rows(texts, partial(self.tokenize, self.settings), self.vocabulary, self.lengths[side])
+        tokenize = partial(self.tokenize, self.settings, self.table)
+        return token_rows(texts, tokenize, self.table.vocabulary, self.lengths[side])
 
     @cached_property
     def _scorer(self) -> "Scorer":
         from clicklift.signals._deep_match.network import Network, Scorer
 
-        return Scorer(Network.from_arrays(self.network, self.vectors.shape[1], self.lengths), self.vectors)
+        vectors = _with_zeros(self.table.vectors)
+        return Scorer(Network.from_arrays(self.network, vectors.shape[1], self.lengths), vectors)
+
+
+def _length(tokens: Tokens, share: float, limit: int) -> int:
+    lengths = np.diff(tokens.offsets)
+    return int(
+        np.clip(np.quantile(lengths, share, method="higher") if len(lengths) else 0, MIN_LENGTH, limit)
+    )
+
+
+def _with_zeros(vectors: Floats) -> Floats:
+    """The table that `TokenRows` index."""
+    return np.pad(vectors, ((1, 0), (0, 0)))
