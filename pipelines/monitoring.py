@@ -66,7 +66,7 @@ def _config(log: str | None, workspace: Workspace, given: Config | None) -> Conf
 def _retrain(workspace: Workspace, decision: Decision, progress: Progress) -> None:
     trigger = started(workspace, decision)
     try:
-        log = "\n".join(str(workspace.fetch(path)) for path in trigger.log)
+        log = "\n".join(workspace.uri(path) for path in trigger.log)
         decision.outcome = train(log, workspace, parse_config(trigger.config), progress)
     finally:
         record_ending(workspace, decision, decision.outcome)

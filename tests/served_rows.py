@@ -22,5 +22,8 @@ def serve_rows(workspace, rows, version=1, reported=True):
     replies = rows.drop("clicks", "is_bot", "true_ctr", "category")
     deliver(workspace, "replies", replies.select(*REPLIES, pl.exclude(*REPLIES)))
     if reported:
-        events = [rows.with_columns(type=pl.lit("impression")), rows.filter(clicks=1).with_columns(type=pl.lit("click"))]
+        events = [
+            rows.with_columns(type=pl.lit("impression")),
+            rows.filter(clicks=1).with_columns(type=pl.lit("click")),
+        ]
         deliver(workspace, "events", pl.concat(events).select(*EVENTS))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 from pydantic import BaseModel
@@ -20,6 +20,9 @@ from clicklift.monitoring.watch import Watch
 from clicklift.monitoring.windows import Cutter, Part
 from clicklift.registry.champion import EVALUATION, Version
 from clicklift.storage import Workspace, parse_stored
+
+if TYPE_CHECKING:
+    from clicklift.monitoring.drift import Reference
 
 _PLOTTED_WINDOWS, _KEPT_FAULTS = 168, 100
 
@@ -59,16 +62,12 @@ class Judge:
         state: State,
         settings: MonitorSettings,
         level: float,
-        reference: tuple[Workspace, Version] | None = None,
+        reference: "Reference | None" = None,
     ) -> None:
         """`level` is each window's chance of a false alert. Drift is measured against `reference`."""
         self._watch, self._state, self._settings, self._level = watch, state, settings, level
-        self._cutter, self._reference = Cutter(settings), None
+        self._cutter, self._reference = Cutter(settings), reference
         self._windows: list[Window] = []
-        if reference:
-            from clicklift.monitoring.drift import Reference  # Evidently takes seconds to import
-
-            self._reference = Reference.load(*reference, logged=watch.version is None)
 
     def add(self, rows: pl.DataFrame) -> None:
         """The rows have `timestamp`, `HIT`, `clicks`, `WEIGHT` and `predicted_ctr`."""
@@ -102,6 +101,12 @@ def watch_of(workspace: Workspace, version: Version) -> Watch:
     evaluation = parse_stored(Evaluation, workspace.read(path), path)
     columns = slice_columns(summary_of(workspace, version).fields)
     return Watch.of(version.number, *holdout_baselines(evaluation, columns))
+
+
+def reference_of(workspace: Workspace, version: Version, logged: bool = False) -> "Reference":
+    from clicklift.monitoring.drift import Reference  # Evidently takes seconds to import
+
+    return Reference.load(workspace, version, logged)
 
 
 def commit(

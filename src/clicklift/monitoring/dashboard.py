@@ -5,9 +5,11 @@ Evidently reads a folder of its own, which is made from the verdicts at the star
 
 import logging
 import socket
+import sys
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from itertools import islice
 from pathlib import Path
 
@@ -94,7 +96,8 @@ def serve_dashboard(workspace: Workspace, port: int, announce: Callable[[str], N
         follower.start()
         try:
             announce(f"http://{_HOST}:{listener.getsockname()[1]}/projects/{shown[0]}")
-            server.run([listener])
+            with redirect_stdout(sys.stderr):  # Evidently prints
+                server.run([listener])
         finally:
             stopped.set()
             follower.join()

@@ -12,7 +12,7 @@ from clicklift.data.log import Log
 from clicklift.evaluation.holdout import slice_columns
 from clicklift.hashing import digest
 from clicklift.monitoring.baseline import CALIBRATED
-from clicklift.monitoring.check import Judge, State, commit, repeated, watch_of
+from clicklift.monitoring.check import Judge, State, commit, reference_of, repeated, watch_of
 from clicklift.monitoring.results import MonitorResult, Source, Window, moment
 from clicklift.monitoring.series import STATE, Series, Verdict
 from clicklift.monitoring.settings import MonitorSettings
@@ -63,7 +63,9 @@ def check_log(
         state.watches = [watch_of(workspace, replayed) if replayed else Watch.of(None, CALIBRATED, {})]
         state.watches[0].slices = {column: state.watches[0].slices.get(column, {}) for column in columns}
     level = config.monitor.false_alert_rate / _most_windows(due, config.monitor)
-    judge = Judge(state.watches[0], state, config.monitor, level, (workspace, version) if version else None)
+    judge = Judge(
+        state.watches[0], state, config.monitor, level, version and reference_of(workspace, version, logged)
+    )
     frames, remarks = replay(replayed, due) if replayed and due.totals.rows else (due.partitions(), [])
     unpredicted = 0
     for rows in frames:

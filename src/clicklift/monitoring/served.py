@@ -9,7 +9,7 @@ from clicklift.data.fields import HIT
 from clicklift.feedback.inbox import VERSION, read_parquet
 from clicklift.feedback.joined import Batch, settled
 from clicklift.feedback.labels import Counts
-from clicklift.monitoring.check import Judge, State, commit, repeated, watch_of
+from clicklift.monitoring.check import Judge, State, commit, reference_of, repeated, watch_of
 from clicklift.monitoring.results import MonitorResult, Window, moment
 from clicklift.monitoring.series import SERVED, STATE, Check, Series, Verdict
 from clicklift.monitoring.settings import MonitorSettings
@@ -109,7 +109,7 @@ def _judge(
                 version = versions[number]
                 watches[number] = watch = watches.pop(number, None) or watch_of(workspace, version)
                 judges[number] = Judge(
-                    watch, state, settings, settings.false_alert_rate, (workspace, version)
+                    watch, state, settings, settings.false_alert_rate, reference_of(workspace, version)
                 )
             judges[number].add(own)
     state.watches = list(watches.values())[-_KEPT_WATCHES:]

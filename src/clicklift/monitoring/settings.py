@@ -27,7 +27,7 @@ class MonitorSettings(Settings):
     """Rows with fewer clicks than this, observed and expected alike, are not judged on their own."""
     min_shift: float = Field(0.1, gt=0)
     """An alert needs calibration above its baseline times 1 + this, or below its baseline divided by it."""
-    false_alert_rate: float = Field(0.005, gt=0, lt=1)
+    false_alert_rate: float = Field(0.002, gt=0, lt=1)
     """The share of windows of steady traffic, or of steady logs, in which any slice may be significant."""
     slice_values: int = Field(12, ge=1, le=100)
     """How many of a column's largest values become slices. The rest are pooled."""

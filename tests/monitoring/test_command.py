@@ -1,0 +1,75 @@
+"""`clicklift monitor` through its KFP pipeline."""
+
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+import clicklift
+from clicklift.components.work.replay import replay
+from clicklift.config import Config
+from clicklift.data.log import Log
+from clicklift.registry.champion import PREDICTIONS, champion
+from clicklift.simulator.settings import DURATION, START, Drift
+from clicklift.simulator.world import World
+from clicklift.storage import Workspace
+from commands import cli
+from served_rows import serve_rows
+
+END, DAY = START + DURATION, timedelta(days=1)
+
+
+def test_a_replay_gives_the_holdouts_predictions_with_the_counters_of_each_rows_time(trained, tmp_path):
+    workspace = Workspace(trained)
+    version = champion(workspace)
+    log = Log.open(workspace.fetch(version.rows) / "log")
+    evaluated = pl.read_parquet(workspace.fetch(f"{version.evaluation}/{PREDICTIONS}"))["predicted_ctr"]
+    frames, remarks = replay(workspace, Config(), version, log)
+    assert pl.concat(frames)["predicted_ctr"].to_numpy() == pytest.approx(evaluated.to_numpy(), abs=1e-6)
+    assert "left out" in remarks[0]
+
+
+def test_a_log_is_replayed_months_after_the_champions(champion_workspace, world, tmp_path):
+    later = END + 70 * DAY
+    for name, factor, status in (("steady", 1, "ok"), ("drifted", 0.6, "alert")):
+        rows = next(world.with_drift(Drift(start=later, factor=factor)).log(20_000, later, 4 * DAY))
+        rows.write_parquet(log := tmp_path / f"{name}.parquet")
+        result = cli("monitor", log, "--workspace", champion_workspace)
+        assert (result["source"], result["status"], result["trigger"]) == ("replayed", status, None)
+
+
+def test_a_logs_own_predictions_need_no_champion(world, tmp_path):
+    next(world.log(20_000)).rename({"true_ctr": "predicted_ctr"}).write_csv(tmp_path / "log.csv")
+    result = cli("monitor", tmp_path / "log.csv", "--workspace", tmp_path / "workspace")
+    assert (result["source"], result["status"]) == ("logged", "ok")
+    assert result["window"]["overall"]["calibration"]["value"] == pytest.approx(1, abs=0.1)
+    assert "no champion" in cli("monitor", "--workspace", tmp_path / "workspace", status=2)["error"]
+    assert "LOG is empty" in cli("monitor", "", "--workspace", tmp_path / "workspace", status=2)["error"]
+
+
+def test_the_served_log_is_checked_without_a_log(champion_workspace, world):
+    rows = next(world.log(6000, END, DAY)).with_columns(predicted_ctr="true_ctr")
+    serve_rows(Workspace(champion_workspace), rows)
+    result = cli("monitor", "--workspace", champion_workspace)
+    assert (result["source"], result["status"], result["trigger"]["start"]) == ("served", "ok", False)
+
+
+@pytest.mark.slow
+def test_new_words_start_a_run_whose_model_is_promoted_and_calibrated(tmp_path):
+    workspace = tmp_path / "workspace"
+    cli("simulate", "--rows", 200_000, "--ads", 2000, "--out", tmp_path / "simulated")
+    cli("run", tmp_path / "simulated" / "log", "--workspace", workspace)
+    world = World.load(tmp_path / "simulated").with_drift(Drift(start=END + DAY, vocabulary=0.6))
+
+    def served(day):
+        model, rows = clicklift.load(workspace), next(world.log(15_000, END + day * DAY, DAY))
+        predicted = model.predict_rows(rows.with_columns(depth=pl.len().over("hit_id")))
+        serve_rows(Workspace(workspace), rows.with_columns(predicted_ctr=predicted), model.version)
+        return cli("monitor", "--workspace", workspace)
+
+    assert served(0)["status"] == "ok"
+    drifted = served(1)
+    assert (drifted["status"], drifted["trigger"]["outcome"]["promoted"]) == ("alert", True)
+    after = served(2)
+    assert (after["status"], after["window"]["version"]) == ("ok", 2)
+    assert after["window"]["overall"]["calibration"]["value"] == pytest.approx(1, abs=0.1)
