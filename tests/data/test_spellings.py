@@ -72,6 +72,8 @@ SAME = {
     "-1 and 1": labels("1", "-1"),
     "true and false": labels("TRUE", "false"),
     "yes and no": labels("Yes", "no"),
+    "full-width digits": labels("１", "０"),
+    "JSON with NaN": {"log.jsonl": ROWS.write_ndjson().replace(":null", ":NaN")},
     "currency": csv(bid=pl.format("${}", "bid")),
 }
 SETTLED = {
@@ -212,9 +214,7 @@ def test_a_quote_that_swallows_rows_is_refused(tmp_path):
     ],
     ids=lambda value: str(value)[:20],
 )
-@pytest.mark.filterwarnings(
-    "ignore::pytest.PytestUnraisableExceptionWarning"
-)  # Arrow, on the undecodable line
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # the undecodable line
 def test_rows_to_score_are_never_dropped(name, content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         typed(save(tmp_path / name, content))

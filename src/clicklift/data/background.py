@@ -1,4 +1,4 @@
-"""Reading and writing files while the caller computes. polars and Arrow work without the interpreter's lock."""
+"""Reading and writing files while the caller computes: polars and Arrow release the interpreter's lock."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,4 +23,5 @@ def behind(use: Callable[[_Item], object], items: Iterable[_Item]) -> None:
         for item in items:
             going.result()
             going = thread.submit(use, item)
+            del item  # it can be large, and is freed as soon as it has been used
         going.result()

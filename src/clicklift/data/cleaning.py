@@ -34,7 +34,11 @@ def cleaned(
         if settings.validation.drop_hits_without_clicks:
             order = _without(order, pl.col("clicks").max().over(HIT) == 0, WITHOUT_CLICKS, rows, ledger)
         if order.height:
-            rest = rows.drop(FILE, NUMBER, *order.columns, strict=False)[order[AT]]
+            rest = rows.drop(FILE, NUMBER, *order.columns, strict=False)
+            if order[AT].is_sorted():  # a filter takes a third of the time
+                rest = rest.filter(pl.repeat(False, rest.height, eager=True).scatter(order[AT], True))
+            else:
+                rest = rest[order[AT]]
             stored = _stored(rest.hstack(order), layout, settings.negative_rate, row, hit)
             row, hit = row + stored.height, stored[HIT][-1] + 1
             yield stored

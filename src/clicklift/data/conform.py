@@ -169,8 +169,8 @@ def reconform(
     if "depth" in changed and "depth" in validated and not wanted.theirs("depth"):
         located["depth"] = ["depth"]
     if lacking := [ours for ours in changed if ours not in located]:
-        theirs = " and ".join(map(repr, wanted.theirs(lacking[0]) or lacking[:1]))
-        raise InputError(f"the log has no values in {theirs}, which the model reads as {lacking[0]!r}")
+        named = " and ".join(map(repr, wanted.theirs(lacking[0]) or lacking[:1]))
+        raise InputError(f"the log has no values in {named}, which the model reads as {lacking[0]!r}")
     # The files were read by this log's rules, so its decimal mark holds.
     typed = conform(
         pl.DataFrame(source), located, wanted.model_copy(update={"read": validated_with.read}), "the log"

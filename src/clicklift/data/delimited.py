@@ -67,9 +67,12 @@ def _find_header(file: Path, settings: LogSettings) -> _Header | None:
             if number <= (read.skip_rows or 0) or not line.strip():
                 continue
             for separator in read.separator or ("\t,;|" if format_of(file) == "tsv" else ",;\t|"):
-                quoting = csv.QUOTE_MINIMAL if read.quotes else csv.QUOTE_NONE
                 names = next(
-                    csv.reader([line[: csv.field_size_limit()]], delimiter=separator, quoting=quoting)
+                    csv.reader(
+                        [line[: csv.field_size_limit()]],
+                        delimiter=separator,
+                        quotechar='"' if read.quotes else None,
+                    )
                 )
                 headers.append(_Header(names, separator, number))
             if fixed or number > _LINES_ABOVE_HEADER:

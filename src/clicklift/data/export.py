@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -47,7 +48,8 @@ def write_rows(batches: Iterable[pl.DataFrame], out: Path) -> int:
 
 
 def _write(batches: Iterable[pl.DataFrame], schema: pl.Schema, file: Path, kind: Format) -> int:
-    heights = []
+    heights: list[int] = []
+    sink: Any
     empty = schema.to_frame().to_arrow().schema
     with pq.ParquetWriter(file, empty) if kind == "parquet" else file.open("wb") as sink:
 

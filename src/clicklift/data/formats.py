@@ -92,9 +92,11 @@ def _json_lines(file: Path, settings: LogSettings, size: int) -> Iterator[Batch]
             try:
                 rows = _parse_json(file, lines)
             except pl.exceptions.PolarsError:
-                good = [_is_object(line) for line in lines]
-                malformed = [Malformed(first + i, line[:200]) for i, line in enumerate(lines) if not good[i]]
-                rows = _parse_json(file, [line for i, line in enumerate(lines) if good[i]])
+                strict = list(map(_strict_object, lines))
+                malformed = [
+                    Malformed(first + i, line[:200]) for i, line in enumerate(lines) if not strict[i]
+                ]
+                rows = _parse_json(file, list(filter(None, strict)))
             yield Batch(file, rows, numbered(first, rows.height, malformed), malformed)
             first += len(lines)
 
@@ -102,13 +104,16 @@ def _json_lines(file: Path, settings: LogSettings, size: int) -> Iterator[Batch]
 def _parse_json(file: Path, lines: list[str]) -> pl.DataFrame:
     if not lines:
         return pl.DataFrame()
-    scan = pl.scan_ndjson("\n".join(lines).encode(), infer_schema_length=None)
-    check_names(file, scan.collect_schema().names())
-    return scan.collect()
+    text = "\n".join(lines).encode()
+    schema = pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
+    check_names(file, schema.names())
+    return pl.read_ndjson(text, schema=schema)
 
 
-def _is_object(line: str) -> bool:
-    try:  # `int` refuses NaN and Infinity, which are not JSON
-        return isinstance(json.loads(line, parse_constant=int), dict)
+def _strict_object(line: str) -> str | None:
+    """The line if it is one object, with null for the NaN and text for the Infinity that Python writes."""
+    try:
+        parsed = json.loads(line, parse_constant=lambda word: None if word == "NaN" else word)
+        return json.dumps(parsed) if isinstance(parsed, dict) else None
     except (ValueError, RecursionError):
-        return False
+        return None

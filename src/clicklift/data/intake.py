@@ -73,7 +73,7 @@ class Intake:
         return with_schema(rows, self.schema)
 
     def good_rows(self) -> Iterator[pl.DataFrame]:
-        """Batches in file order; none is empty. Raises if too many rows are bad; early, if most of them are."""
+        """Batches in file order, none empty. Raises if too many rows are bad; early, if most are."""
         self._check_named_columns()
         limit = self._settings.validation.max_bad_share
         group: list[_Typed] = []

@@ -8,7 +8,7 @@ from clicklift.data.values import as_text
 
 
 def widen(schema: dict[str, pl.DataType], rows: pl.DataFrame) -> None:
-    """Makes the schema hold these rows too. Where types differ it takes text, which loses no digit of an id."""
+    """Makes the schema hold these rows too. Where types differ it takes text, which keeps every digit."""
     for name, dtype in rows.schema.items():
         if schema.get(name, pl.Null) == pl.Null:
             schema[name] = dtype

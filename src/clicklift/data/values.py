@@ -74,8 +74,10 @@ def as_number(values: pl.Series, decimal: Literal[".", ","] | None, whole: bool 
         text = as_text(values)
         numbers = text.cast(pl.Float64, strict=False)
         maybe_grouped = whole and (numbers != numbers.floor()).any()
-        if decimal == "," or numbers.null_count() > text.null_count() or maybe_grouped:
-            numbers = _spelled_numbers(text, decimal, whole)
+        if text.count() and (decimal == "," or numbers.count() < text.count() or maybe_grouped):
+            spellings = text.drop_nulls().unique(maintain_order=True)
+            meanings = _spelled_numbers(spellings, decimal, whole)
+            numbers = text.replace_strict(spellings, meanings, default=None, return_dtype=pl.Float64)
         numbers = numbers.fill_nan(None)
     if whole and (fractional := numbers != numbers.floor()).any():
         return numbers.set(fractional, UNREADABLE)
@@ -83,7 +85,7 @@ def as_number(values: pl.Series, decimal: Literal[".", ","] | None, whole: bool 
 
 
 def _spelled_numbers(text: pl.Series, decimal: Literal[".", ","] | None, whole: bool) -> pl.Series:
-    words = text.str.strip_chars().str.to_lowercase()
+    words = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     digits = words.str.replace_all(r"^\p{Sc}\s*|\s*[\p{Sc}%]$", "").str.replace("−", "-", literal=True)
     digits = digits.str.replace_all(r"[\s'’](\d{3})\b", "$1")
     mark = decimal or _decimal_mark(digits, whole)
