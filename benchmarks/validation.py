@@ -2,7 +2,7 @@
 
     python benchmarks/validation.py [--folder DIR]
 
-Each case runs in a new process, and its time includes the imports. DIR keeps the inputs (2 GB) between runs.
+Each case runs in a new process, and its time includes the imports. DIR keeps the inputs (1 GB) between runs.
 """
 
 import argparse
@@ -103,27 +103,30 @@ def pandas_copy(source, out):
 
 
 def measure(function, source):
-    """The answer, the seconds and the peak GiB of a process."""
+    """The answer, the seconds, the CPU seconds and the peak GiB of a process."""
     with tempfile.TemporaryDirectory(dir=source.parent) as out:
         command = [sys.executable, __file__, "--call", function, source, out]
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
             answer = child.stdout.read()
             usage = os.wait4(child.pid, 0)[2]
-        return json.loads(answer), time.perf_counter() - start, usage.ru_maxrss / 2**20
+        seconds = time.perf_counter() - start
+        return json.loads(answer), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
 
 
 def compare(folder):
-    print("| job | input | rows | seconds | rows/s | peak GiB | pandas, seconds | pandas, GiB |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    print(
+        "| job | input | rows | seconds | rows/s | CPU seconds | peak GiB | pandas, seconds | pandas, GiB |"
+    )
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
     for job, name, rows, has_peer in CASES:
-        answer, seconds, memory = measure(f"clicklift_{job}", folder / name)
+        answer, seconds, cpu, memory = measure(f"clicklift_{job}", folder / name)
         peer = "– | –"
         if has_peer:
-            expected, peer_seconds, peer_memory = measure(f"pandas_{job}", folder / name)
+            expected, peer_seconds, _, peer_memory = measure(f"pandas_{job}", folder / name)
             assert answer == expected, (answer, expected)
             peer = f"{peer_seconds:.1f} | {peer_memory:.1f}"
-        speed = f"{seconds:.1f} | {round(rows / seconds, -3):,.0f} | {memory:.1f}"
+        speed = f"{seconds:.1f} | {round(rows / seconds, -3):,.0f} | {cpu:.1f} | {memory:.1f}"
         print(f"| {job} | {name} | {rows:,} | {speed} | {peer} |", flush=True)
 
 

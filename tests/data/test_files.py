@@ -74,6 +74,11 @@ def test_parquet_keeps_the_sources_types(tmp_path):
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), rows)
 
 
+def test_parquet_keeps_every_digit_of_a_long_number(tmp_path):
+    write_rows([pl.DataFrame({"id": pl.Series([10**30 + 1], dtype=pl.Int128)})], tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").item() == str(10**30 + 1)
+
+
 def test_csv_holds_no_formula(tmp_path):
     texts = ["=1+1", " @SUM(A1)", "-50% off", "\tx", "-1.5", "+7", "a=b"]
     write_rows([pl.DataFrame({"=title": texts, "bid": -1.0, "tags": [["=x"]] * 7})], tmp_path / "out.csv")

@@ -195,6 +195,13 @@ def test_a_column_that_comes_late_is_in_every_partition(tmp_path):
     )
 
 
+def test_any_json_value_can_be_kept(tmp_path):
+    extra = f',"id":{10**30},"empty":{{}},"nested":{{"tags":["a"]}}}}\n'
+    text = clean_rows().write_ndjson().replace("}\n", extra)
+    rows = validate(tmp_path, save(tmp_path / "log.jsonl", text)).rows
+    assert rows.select("^source:.*$").row(0) == (str(10**30), "{}", {"tags": ["a"]})
+
+
 def test_undeclared_columns_are_kept_but_are_no_features(tmp_path):
     rows = clean_rows().with_columns(region=pl.lit("north"), revenue=1.5, title=None)
     done = validate(tmp_path, rows, context={"categorical": ["region"]})

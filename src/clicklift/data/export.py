@@ -3,14 +3,15 @@
 import re
 import tempfile
 from collections.abc import Iterable
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from clicklift.data.background import behind
+from clicklift.data.parquet import ParquetFile
 from clicklift.data.settings import Format
 from clicklift.data.sources import format_of
 from clicklift.data.values import as_text
@@ -50,12 +51,11 @@ def write_rows(batches: Iterable[pl.DataFrame], out: Path) -> int:
 def _write(batches: Iterable[pl.DataFrame], schema: pl.Schema, file: Path, kind: Format) -> int:
     heights: list[int] = []
     sink: Any
-    empty = schema.to_frame().to_arrow().schema
-    with pq.ParquetWriter(file, empty) if kind == "parquet" else file.open("wb") as sink:
+    with closing(ParquetFile(file, schema)) if kind == "parquet" else file.open("wb") as sink:
 
         def write(rows: pl.DataFrame) -> None:
             if kind == "parquet":
-                sink.write_table(rows.to_arrow())
+                sink.append(rows)
             elif kind == "jsonl":
                 rows.write_ndjson(sink)
             else:

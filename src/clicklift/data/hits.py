@@ -1,4 +1,4 @@
-"""Ranges of time as whole hits: in order, numbered, with repeats marked, and cut into partitions."""
+"""Ranges of time as whole hits: in order, numbered and with repeats marked."""
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -99,16 +99,3 @@ def hit_sizes(rows: pl.DataFrame) -> pl.Series:
             f"{MAX_ADS_IN_HIT:,}; columns.hit_id must name one page load, or be null if no column does"
         )
     return pl.Series(sizes)
-
-
-def partitions(frames: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
-    """Frames of whole hits, cut again at the end of the hit that holds each `size`-th row."""
-    waiting: list[pl.DataFrame] = []
-    for frame in frames:
-        rows = pl.concat([*waiting, frame])
-        while rows.height >= size:
-            cut = rows[HIT].search_sorted(rows[HIT][size - 1], side="right")
-            yield rows[:cut]
-            rows = rows[cut:]
-        waiting = [rows]
-    yield from waiting

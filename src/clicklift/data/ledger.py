@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
-import pyarrow.parquet as pq
 
+from clicklift.data.parquet import ParquetFile
 from clicklift.data.summary import Check, Example
 from clicklift.errors import InputError
 
@@ -31,7 +31,7 @@ class Ledger:
         self.counts: Counter[str] = Counter()
         self.checks: dict[str, Check] = {}
         self._files = pl.Series([str(file) for file in files])
-        self._writer = pq.ParquetWriter(path, _SCHEMA.to_frame().to_arrow().schema)
+        self._writer = ParquetFile(path, _SCHEMA)
 
     def close(self) -> None:
         self._writer.close()
@@ -46,7 +46,7 @@ class Ledger:
             reason=pl.lit(reason),
             value=pl.lit(values, pl.String).str.head(200),
         )
-        self._writer.write_table(entries.to_arrow())
+        self._writer.append(entries)
         self.counts[reason] += rows.height
         if check := self.checks.get(reason):
             check.rows += rows.height

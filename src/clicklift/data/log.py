@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from clicklift.data.background import behind
 from clicklift.data.fields import HIT, MANIFEST, WEIGHT, Fields
+from clicklift.data.parquet import ParquetFile
 from clicklift.storage import parse_stored
 
 
@@ -56,17 +57,33 @@ class Log:
         return cls(folder, manifest.fields, tuple(manifest.partitions))
 
     @classmethod
-    def write(cls, folder: Path, fields: Fields, partitions: Iterable[pl.DataFrame]) -> Self:
-        """Stores partitions that come in time order; empty ones are left out."""
+    def write(
+        cls, folder: Path, fields: Fields, frames: Iterable[pl.DataFrame], size: int | None = None
+    ) -> Self:
+        """Stores frames of whole hits that come in time order.
+
+        A partition ends with the hit that holds its `size`-th row. Without a size, each frame is one.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         files: list[Partition] = []
+        writers: list[ParquetFile] = []
 
-        def write(rows: pl.DataFrame) -> None:
+        def write(piece: tuple[int, pl.DataFrame]) -> None:
+            number, rows = piece
             times = rows["timestamp"]
-            files.append(Partition(file=f"part-{len(files):05d}.parquet", first=times[0], last=times[-1]))
-            rows.write_parquet(folder / files[-1].file, compression="lz4")
+            if number == len(files):
+                if writers:
+                    writers.pop().close()
+                files.append(Partition(file=f"part-{number:05d}.parquet", first=times[0], last=times[0]))
+                writers.append(ParquetFile(folder / files[-1].file, rows.schema))
+            writers[0].append(rows)
+            files[-1].last = times[-1]
 
-        behind(write, filter(len, partitions))
+        try:
+            behind(write, _pieces(frames, size) if size else enumerate(filter(len, frames)))
+        finally:
+            if writers:
+                writers.pop().close()
         (folder / MANIFEST).write_text(_Manifest(fields=fields, partitions=files).model_dump_json(indent=2))
         return cls(folder, fields, tuple(files))
 
@@ -119,3 +136,16 @@ class Log:
             for rows in self.partitions([HIT, "clicks", WEIGHT])
         ]
         return Totals(*map(sum, zip((0, 0, 0, 0, 0.0), *parts, strict=True)))
+
+
+def _pieces(frames: Iterable[pl.DataFrame], size: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    """The frames, cut where a partition ends, each with the number of its partition."""
+    number, room = 0, size
+    for rows in frames:
+        while rows.height >= room:
+            cut = rows[HIT].search_sorted(rows[HIT][room - 1], side="right")
+            yield number, rows[:cut]
+            number, room, rows = number + 1, size, rows[cut:]
+        if rows.height:
+            yield number, rows
+            room -= rows.height

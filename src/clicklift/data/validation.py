@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from clicklift.data.cleaning import Layout, cleaned
-from clicklift.data.hits import partitions
 from clicklift.data.intake import Intake
 from clicklift.data.ledger import Ledger
 from clicklift.data.log import Log
@@ -28,7 +27,7 @@ def validate_log(
     """Writes `log/`, `set_aside.parquet`, `summary.json` and `validation.html` into `out`.
 
     A log `for_training` needs both clicks and non-clicks. After an error, `out` holds no log. Memory holds a
-    few partitions and the rows of one `hit_span`. A log that is not in time order needs room in `scratch`
+    few batches and the rows of one `hit_span`. A log that is not in time order needs room in `scratch`
     for a compressed copy.
     """
     for folder in (out, scratch):
@@ -59,7 +58,7 @@ def _validate(
                 ranges = as_they_come(intake.good_rows())
             layout, ranges = _settled(ranges, intake)
             rows = cleaned(ranges, layout, settings, ledger)
-            log = Log.write(out / "log", layout.fields, partitions(rows, size))
+            log = Log.write(out / "log", layout.fields, rows, size)
         if not log.files:
             raise _nothing_left(location, ledger)
         summary = summarize(log, len(files), intake, ledger)
