@@ -49,7 +49,7 @@ def featurize(
     fold = Fold(definition, ahead(rows for _, rows in partitions(baseline_columns(definition))))
     (out / "features").mkdir(parents=True, exist_ok=True)
     for name, partition in ahead(partitions([ROW, *counted_columns(definition)])):
-        mask = np.require(wanted(partition), np.bool_, "CW").reshape(partition.height)
+        mask = np.array(wanted(partition), np.bool_).reshape(partition.height)
         parts = []
         for piece in fold.pieces(partition):
             rows, picked = partition[piece], mask[piece]

@@ -11,8 +11,8 @@ from feast.protos.feast.types.Value_pb2 import Value
 
 
 class PackedSqliteOnlineStoreConfig(SqliteOnlineStoreConfig):
-    type: Literal["clicklift.feature_repo.online_store.PackedSqliteOnlineStore"] = (  # type: ignore[assignment]
-        "clicklift.feature_repo.online_store.PackedSqliteOnlineStore"
+    type: Literal["clicklift.feature_repo.online_store.PackedSqliteOnlineStore"] = (
+        "clicklift.feature_repo.online_store.PackedSqliteOnlineStore"  # type: ignore[assignment]
     )
 
 

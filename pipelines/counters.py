@@ -10,6 +10,8 @@ from clicklift.pipelines.local import Progress, run_locally
 from clicklift.registry.champion import OUTCOME
 from clicklift.storage import Workspace
 
+_SHARED = ("clicklift.feature_repo", "feast")
+
 
 @dsl.pipeline(name="clicklift-counters")
 def counters(workspace: str, log: str = "", config: str = "", run: str = "") -> None:
@@ -34,5 +36,5 @@ def refresh(log: str | None, workspace: Workspace, config: Config | None, progre
             f"The champion's log kept {champions.negative_rate:.0%} of its non-clicks, and counters need to "
             "know whether this one did. Give --config, with the negative_rate of this log."
         )
-    run = run_locally(counters, workspace, config or champions, progress, preload=["feast"], log=log or "")
+    run = run_locally(counters, workspace, config or champions, progress, preload=_SHARED, log=log or "")
     return Update.model_validate_json(workspace.read(f"runs/{run}/counters/{OUTCOME}"))

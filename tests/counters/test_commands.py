@@ -37,7 +37,10 @@ def workspace(tmp_path):
     version = Version(
         **dict.fromkeys(["run", "log", "fingerprint", "rows", "bundle", "evaluation"], "run"),
         **dict.fromkeys(["llp", "delta_llp", "text_lift", "detectable_gain", "base_ctr"]),
-        created=START, counters="run/state", signals=[], approved=True,
+        created=START,
+        counters="run/state",
+        signals=[],
+        approved=True,
     )
     changes(workspace).append(Change(action="promote", version=version, why="test"), after=0)
     seed(workspace, version.counters)

@@ -64,9 +64,9 @@ class Accumulator:
             np.empty((room, self._sums.shape[1]), np.float32),
         )
         head, tail, written = _fold(
-            *(slots, steps, visible, amounts, wanted, self._every_step, self._rates),
-            *(self._keys, self._steps, self._sums, self._last_queued, queue, queued, waiting, *history),
-        )
+            slots, steps, visible, amounts, wanted, self._every_step, self._rates,
+            self._keys, self._steps, self._sums, self._last_queued, queue, queued, waiting, *history,
+        )  # fmt: skip
         self._queue, self._queued = queue[head:tail].copy(), queued[head:tail].copy()
         return Counters(history.keys[:written], history.steps[:written], history.sums[:written])
 

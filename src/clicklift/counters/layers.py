@@ -141,7 +141,7 @@ def _find(stored: Ints, starts: Ints, keys: Ints) -> Ints:
                 half = size >> np.uint64(1)
                 row += half * np.uint64(stored[row + half] <= key)
                 size -= half
-            match = UNSEEN
+            match = np.int64(UNSEEN)
             for at in range(row, min(row + np.uint64(_SCANNED), np.uint64(len(stored)))):
                 match = np.int64(at) if stored[at] == key else match
             found[i] = match

@@ -135,7 +135,7 @@ def _count(
 def _sum(layers: Sequence[Layer], added: Counters, rates: Doubles) -> Layer:
     """The new values of the keys that were added to."""
     order = np.argsort(added.keys)
-    keys, steps, sums = added.take(order[added.sums.any(axis=1)[order]])
+    keys, steps, sums = added.take(order[np.count_nonzero(added.sums, axis=1)[order] > 0])
     old = find(layers, keys)
     known = np.flatnonzero(old.rows != UNSEEN)
     ages = steps[known] - old.steps[old.rows[known]]

@@ -102,9 +102,9 @@ def label(
         not_shown=(~shown).sum(),
         clicks=(clicked & shown).sum(),
         repeated=timely.height - firsts.height,
-        early=early_clicks.sum() + (impressions[_DELAY] < 0).sum(),
-        late=too_late.sum() + missed.sum(),
-        orphan=too_early.sum() + orphans.sum(),
+        early=pl.concat([early_clicks, impressions[_DELAY] < 0]).sum(),
+        late=pl.concat([too_late, missed]).sum(),
+        orphan=pl.concat([too_early, orphans]).sum(),
         clicks_without_impression=(clicked & ~shown).sum(),
     )
     return Labelled(_as_log(rows.filter(shown)), counts, events.filter(~(decided | missed | orphans)))
