@@ -137,6 +137,11 @@ def location(argument: str) -> str:
     return unquote(argument.removeprefix("file://")) if argument.startswith("file://") else argument
 
 
+def config_argument(config: Config) -> str:
+    """Spelt without "$", since KFP reads "{{$" as the start of a placeholder."""
+    return config.model_dump_json().replace("$", r"\u0024")
+
+
 @cache
 def code_version() -> str:
     """A digest of the package's source, since a version number does not change in a checkout."""

@@ -12,12 +12,12 @@ from urllib.parse import quote
 from kfp import local
 
 from clicklift.components.events import Event
-from clicklift.components.step import new_run_name
+from clicklift.components.step import config_argument, location, new_run_name
 from clicklift.config import Config
 from clicklift.data.sources import source_files
 from clicklift.errors import ClickliftError, InputError
 from clicklift.pipelines.processes import forked_tasks
-from clicklift.storage import Workspace
+from clicklift.storage import Workspace, is_remote
 
 Progress = Callable[[Event], None]
 
@@ -44,7 +44,7 @@ def run_locally(
         try:
             with redirect_stdout(output), redirect_stderr(output), forked_tasks(preload):
                 local.init(local.SubprocessRunner(use_venv=False), pipeline_root=root, workspace_root=root)
-                pipeline(**located, workspace=_uri(str(workspace)), config=_json(config), run=run)
+                pipeline(**located, workspace=_uri(str(workspace)), config=config_argument(config), run=run)
         except RuntimeError as error:
             raise _failure(output.events, log_file) from error
     return run
@@ -52,10 +52,11 @@ def run_locally(
 
 def _located(table: str) -> str:
     """Refuses a table that is not there before any step starts."""
-    places = table.splitlines()
-    for place in places:
-        source_files(place)
-    return "\n".join(str(Path(place).expanduser().absolute()) for place in places)
+    places = list(map(location, table.splitlines()))
+    source_files("\n".join(places))
+    return "\n".join(
+        place if is_remote(place) else str(Path(place).expanduser().absolute()) for place in places
+    )
 
 
 class _StepOutput(io.TextIOBase):
@@ -87,12 +88,6 @@ def _failure(events: list[Event], log_file: Path) -> ClickliftError:
     return ClickliftError(f"The run stopped{stopped}, killed or out of memory perhaps. The log is {log_file}")
 
 
-# The local runner reads "{{$" in an argument as the start of a placeholder, so they are spelt without "$".
-
-
 def _uri(path: str) -> str:
+    """KFP reads "{{$" in an argument as the start of a placeholder, so places are spelt without "$"."""
     return "file://" + quote(path)
-
-
-def _json(config: Config) -> str:
-    return config.model_dump_json().replace("$", r"\u0024")

@@ -1,6 +1,5 @@
 """One contract, for a folder and for S3."""
 
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
@@ -8,35 +7,12 @@ import pytest
 from pydantic import BaseModel
 
 from clicklift.errors import ClickliftError
-from clicklift.storage import Records, Workspace
-from stores import BUCKET, s3_server
+from clicklift.storage import Records
 
 
 class Note(BaseModel):
     format: Literal[1] = 1
     text: str
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
-        yield environment
-
-
-@pytest.fixture(params=["folder", "s3"])
-def opened(request, tmp_path, monkeypatch):
-    """Opens one workspace, each time as another machine would."""
-    location = tmp_path / "work space"
-    if request.param == "s3":
-        location = f"s3://{BUCKET}/team a/{uuid.uuid4().hex}"
-        for name, value in request.getfixturevalue("s3").items():
-            monkeypatch.setenv(name, value)
-
-    def opened():
-        monkeypatch.setenv("CLICKLIFT_CACHE", str(tmp_path / uuid.uuid4().hex))
-        return Workspace(location)
-
-    return opened
 
 
 def write(workspace, path, text):

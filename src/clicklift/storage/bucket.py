@@ -14,11 +14,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from clicklift.hashing import digest
+from clicklift.storage.mirror import cache_for
 from clicklift.storage.records import parse_stored
 from clicklift.storage.s3 import S3
 from clicklift.storage.workspace import Workspace
-
-CACHE_VARIABLE = "CLICKLIFT_CACHE"
 
 _BLOBS, _POINTER = "blobs", ".folder"
 
@@ -41,9 +40,7 @@ class _Pointer(BaseModel):
 class Bucket(Workspace):
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self._s3 = S3(os.fspath(location))
-        self.local = Path(os.environ.get(CACHE_VARIABLE) or "~/.cache/clicklift").expanduser() / digest(
-            str(self)
-        )
+        self.local = cache_for(str(self))
 
     def __str__(self) -> str:
         return self._s3.uri()

@@ -4,6 +4,7 @@ The endpoint and the credentials come from the environment, by AWS's own variabl
 """
 
 import errno
+import re
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -13,10 +14,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-import boto3
-from boto3.exceptions import Boto3Error
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from clicklift.errors import InputError
+
+try:
+    import boto3
+    from boto3.exceptions import Boto3Error
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError
+except ModuleNotFoundError as missing:
+    raise InputError('S3 needs the extra "cluster": run `pip install ".[cluster]"` in a clone.') from missing
 
 _THREADS = 8
 
@@ -31,6 +37,8 @@ class S3:
 
     def __init__(self, location: str) -> None:
         self._bucket, _, prefix = location.removeprefix("s3://").partition("/")
+        if not re.fullmatch(r"[\w.-]+", self._bucket):  # it is not repeated, since it may hold a password
+            raise InputError("Write s3://bucket/prefix. Credentials go in AWS's own environment variables.")
         self._prefix = prefix.strip("/") + "/" * bool(prefix.strip("/"))
         config = Config(retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=10 * _THREADS)
         self._client = boto3.Session().client("s3", config=config)
@@ -84,12 +92,15 @@ class S3:
         ]
 
     def matching(self, pattern: str) -> list[Entry]:
-        """The object of that key, else those under it, else those that it matches as a glob."""
-        start = pattern[: min((pattern.index(mark) for mark in "*?[" if mark in pattern), default=None)]
-        found, under = self.entries(start), pattern.rstrip("/") + "/" * bool(pattern)
-        return [entry for entry in found if entry.key == pattern] or [
-            entry for entry in found if fnmatchcase(entry.key, pattern) or fnmatchcase(entry.key, under + "*")
-        ]
+        """The object of that key, else those under it, else those at or under its matches as a glob."""
+        found = self.entries(re.split(r"[*?[]", pattern)[0])
+        under = pattern.rstrip("/") + "/" * bool(pattern)
+        glob = pattern.rstrip("/").replace("**/", "*")  # this `*` crosses folders, so it may find too many
+        return (
+            [entry for entry in found if entry.key == pattern]
+            or [entry for entry in found if entry.key.startswith(under)]
+            or [entry for entry in found if any(fnmatchcase(entry.key, each) for each in (glob, f"{glob}/*"))]
+        )
 
     def upload(self, files: Iterable[tuple[Path, str]]) -> None:
         def one(file: Path, key: str) -> None:
