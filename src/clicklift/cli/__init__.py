@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from clicklift.cli import ads, compare, counters, data, demo, models, monitoring, scoring, training
+from clicklift.cli import ads, compare, counters, data, demo, models, monitoring, pipeline, scoring, training
 from clicklift.cli.output import fail
 from clicklift.errors import ClickliftError, InputError
 
@@ -23,6 +23,7 @@ app.add_typer(monitoring.app)
 app.add_typer(counters.app, name="counters")
 app.add_typer(models.app, name="models")
 app.add_typer(ads.app, name="ads")
+app.add_typer(pipeline.app, name="pipeline")
 app.add_typer(data.importers, name="import")
 
 

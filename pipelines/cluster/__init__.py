@@ -1,0 +1,1 @@
+"""The same pipelines on Kubeflow: what each step's pod gets, and submitting and scheduling them."""
