@@ -83,9 +83,8 @@ def main(count):
         judge(rows.head(5000), past)  # loads what is imported or compiled on first use
         wall, cpu = time.perf_counter(), time.process_time()
         losses.append(judge(rows, past))
-        print(
-            f"| {name} | {time.perf_counter() - wall:.2f} | {time.process_time() - cpu:.2f} | {losses[-1]:.6f} |"
-        )
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        print(f"| {name} | {wall:.2f} | {cpu:.2f} | {losses[-1]:.6f} |")
     np.testing.assert_allclose(*losses, rtol=1e-6)
 
 

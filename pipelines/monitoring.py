@@ -6,7 +6,7 @@ from kfp import dsl
 
 from clicklift.components.monitoring import monitor_log, monitor_served, validate_labelled
 from clicklift.config import Config, parse_config
-from clicklift.errors import InputError
+from clicklift.errors import ClickliftError, InputError
 from clicklift.monitoring.results import Decision, MonitorResult
 from clicklift.monitoring.trigger import record_ending, started
 from clicklift.pipelines.local import Progress, run_locally
@@ -17,14 +17,14 @@ from clicklift.storage import Workspace
 
 
 @dsl.pipeline(name="clicklift-monitoring")
-def monitoring(workspace: str, log: str = "", config: str = "{}", run: str = "") -> None:
+def monitoring(workspace: str, log: str = "", config: str = "", run: str = "") -> None:
     """Compares the clicks that were expected with those that came, by window, version and slice.
 
     Args:
         workspace: Where the champion, the served log and the verdicts are kept.
         log: A file, folder or glob of a labelled log. Without one, the served log is checked, and the
             result's `trigger` says whether a training run is to start.
-        config: The text of a clicklift.yaml.
+        config: The text of a clicklift.yaml. If it is empty, the served log is checked with the champion's.
         run: The name of the run's folder in the workspace. One is made up if it is empty.
     """
     with dsl.If(log == ""):
@@ -68,5 +68,7 @@ def _retrain(workspace: Workspace, decision: Decision, progress: Progress) -> No
     try:
         log = "\n".join(workspace.uri(path) for path in trigger.log)
         decision.outcome = train(log, workspace, parse_config(trigger.config), progress)
+    except ClickliftError as error:  # the verdict must still be heard
+        decision.error = str(error)
     finally:
         record_ending(workspace, decision, decision.outcome)

@@ -38,7 +38,7 @@ class Service:
 
     def check(self, **trigger):
         self.checks += 1
-        config, run = Config(monitor={"trigger": trigger}), f"run-{self.checks}"
+        config, run = Config(monitor={"trigger": {"min_clicks": 300} | trigger}), f"run-{self.checks}"
         settle(self.workspace, config.feedback)
         result, check = check_served(self.workspace, config.monitor, run)
         result.trigger = decide(self.workspace, result, served_state(self.workspace, check), config, run)
@@ -130,9 +130,9 @@ def test_a_fault_starts_nothing_and_a_later_run_leaves_it_and_the_oldest_rows_ou
     healed = service.serve().check(new_rows=10_000, max_rows=1)
     assert (healed.status, healed.trigger.start, healed.trigger.cause) == ("ok", True, "new_rows")
     trigger = started(service.workspace, healed.trigger)
-    location = "\n".join(map(service.workspace.uri, trigger.log))
+    location = "\n".join(str(service.workspace.fetch(path)) for path in trigger.log)
     validate_log(location, parse_config(trigger.config), tmp_path / "rows", tmp_path / "scratch")
     log, before = Log.open(tmp_path / "rows" / "log"), Log.open(service.workspace.fetch(trigger.log[0]))
     assert log.totals.rows == pytest.approx(before.totals.rows, abs=10)
-    assert log.window(END, END + PERIOD).totals.rows > 0.9 * ROWS < log.window(END + 3 * PERIOD).totals.rows
+    assert log.window(END, END + PERIOD).totals.rows > 0.7 * ROWS < log.window(END + 3 * PERIOD).totals.rows
     assert log.window(END + PERIOD, END + 3 * PERIOD).totals.rows == 0

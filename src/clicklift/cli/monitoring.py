@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from clicklift import DEFAULT_WORKSPACE
 from clicklift.cli.options import ConfigFile, Json, UnusedConfig, WorkspaceDir
-from clicklift.cli.output import say, show_json, step_progress
+from clicklift.cli.output import fail, say, show_json, step_progress
 from clicklift.cli.training import outcome_document, show_outcome
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ def monitor(
         show_monitoring(result, report)
         if result.trigger and result.trigger.outcome:
             show_outcome(result.trigger.outcome, store)
+    if result.trigger and result.trigger.error:
+        fail(f"The training run failed. {result.trigger.error}", as_json=False)
+        raise Exit(1)
 
 
 @app.command()

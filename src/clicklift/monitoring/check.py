@@ -81,11 +81,13 @@ class Judge:
 
     def _judge(self, parts: Iterable[Part]) -> None:
         for part in parts:
+            earlier = self._watch.fault_since
             window = self._watch.judge(part, self._level, self._settings)
             if self._reference:
                 window.drift = self._reference.compare(part.sample, part.hits)
-            if self._watch.fault_since:
-                self._state.note_fault(self._watch.fault_since, window.end)
+            # The window in which a fault ends may hold some of it.
+            if (since := self._watch.fault_since or earlier) and window.status == "alert":
+                self._state.note_fault(since, window.end)
             self._windows.append(window)
 
 

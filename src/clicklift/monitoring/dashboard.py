@@ -35,7 +35,7 @@ from clicklift.monitoring.series import SERVED, Check, Series, every_series
 from clicklift.storage import Workspace
 
 _HOST = "127.0.0.1"
-_SHOWN_WINDOWS, _SHOWN_LOGS = 336, 5
+_SHOWN_WINDOWS, _SHOWN_SERIES = 336, 6
 _REFRESH_SECONDS = 5
 _POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
@@ -57,11 +57,11 @@ class Projects:
         found = [(series, *series.checks.latest()) for series in every_series(self._workspace)]
         checked = [(series, number, check) for series, number, check in found if check]
         checked.sort(key=lambda each: (each[0].name == SERVED, each[2].when), reverse=True)
-        for series, number, check in checked[: 1 + _SHOWN_LOGS]:
+        for series, number, check in checked[:_SHOWN_SERIES]:
             if self._shown.get(series.name) != number:
                 self._write(series, check)
                 self._shown[series.name] = number
-        return [_id(series.name) for series, _, _ in checked[: 1 + _SHOWN_LOGS]]
+        return [_id(series.name) for series, _, _ in checked[:_SHOWN_SERIES]]
 
     def _write(self, series: Series, check: Check) -> None:
         project, windows = _id(series.name), list(islice(series.windows(check.windows), _SHOWN_WINDOWS))

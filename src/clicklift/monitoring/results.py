@@ -136,6 +136,7 @@ class Decision(BaseModel):
     reason: str
     number: int = 0  # of the trigger's record, if it starts one
     outcome: Outcome | None = None
+    error: str | None = None  # why the run failed, if it did
 
 
 class MonitorResult(BaseModel):
