@@ -88,6 +88,7 @@ def test_a_further_check_can_reject():
     assert (found.approved, found.reasons) == (False, ["The bundle does not load."])
 
 
+@pytest.mark.slow
 def test_equal_models_seldom_win_and_many_slices_seldom_reject():
     wins = rejections = 0
     for seed in range(120):
@@ -98,6 +99,5 @@ def test_equal_models_seldom_win_and_many_slices_seldom_reject():
         wins += "better than the champion" not in names
         rejections += "no slice worse" in names
     # Each is due in 2.5% of holdouts. Testing the 24 slices one by one would reject nearly half.
-    print(wins, rejections)
     assert wins <= 8
     assert rejections <= 8

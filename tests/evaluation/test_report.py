@@ -7,6 +7,7 @@ import pytest
 from clicklift.evaluation.evaluate import evaluate
 from clicklift.evaluation.gate import judge
 from clicklift.evaluation.report import RunFacts, Window, render_report
+from clicklift.evaluation.results import Experiment, SiteResult
 from clicklift.evaluation.settings import GateSettings
 from clicklift.signals.protocol import Diagnostics
 from holdouts import Traffic
@@ -32,6 +33,10 @@ def facts(name):
 
 def report(run, **changes):
     evaluation = evaluate(TRAFFIC.holdout(**changes), GateSettings(), seed=0)
+    site = SiteResult(site=run.log, pages=5, ctrs={"cosine": 0.04, "served": 0.049, "whole": 0.05})
+    evaluation.experiment = Experiment(
+        ads=700, ads_in_log=900, candidates=100, neighbours=True, sites=[site, site], overall=site
+    )
     verdict = judge(evaluation, GateSettings())
     return Page(render_report(evaluation, verdict, run)), evaluation, verdict
 
@@ -48,8 +53,13 @@ def test_it_opens_with_the_verdict_and_shows_every_part():
         "on the 800 rows that have a predicted_ctr",
         "0.0312",
         "Reliability",
-        "Training: dssm",
         "Slices",
+        "with DSSM neighbours",
+        "4.90% +22.5%",
+        "gap closed 90% 100%",
+        "2 of 2",
+        "the 700 ads shown last of the log's 900",
+        "dssm: dssm",
         "2026-03-04 00:00",
     ]
     assert sorted(order, key=page.text.index) == order

@@ -55,7 +55,7 @@ def run_experiment(
     )
 
 
-def busiest_pages(window: Log, most: int) -> pl.DataFrame:
+def busiest_pages(window: Log, most: int, per_site: int = _PAGES_PER_SITE) -> pl.DataFrame:
     """The texts with the most hits, equally many of each large site, as contexts at the window's end."""
     fields = window.fields
     page = ["site", *fields.context_text]
@@ -70,7 +70,7 @@ def busiest_pages(window: Log, most: int) -> pl.DataFrame:
     pages = hits.sort(pl.len().over(page), HIT, descending=True).unique(
         page, keep="first", maintain_order=True
     )
-    each = min(max(most // sites.height, 1), _PAGES_PER_SITE)
+    each = min(max(most // sites.height, 1), per_site)
     busiest = pl.concat(pages.filter(pl.col("site") == name).head(each) for name in sites["site"])
     return busiest.with_columns(timestamp=window.last_time()).drop(HIT)
 

@@ -40,7 +40,7 @@ class RunFacts(BaseModel):
     variant: str | None = None  # "with text" or "without text"; by default what the evaluation found
     windows: list[Window] = []
     diagnostics: dict[str, Diagnostics] = {}  # by signal, and "stack"
-    importance: dict[str, float] = {}  # feature: share of the trees' gain, from 0 to 1
+    importance: dict[str, float] = {}  # feature: share of the effect on the logit, from 0 to 1
     account: dict[str, int] = {}  # what became of the rows read: label, count
     undeclared: list[str] = []
     warnings: list[str] = []
@@ -70,7 +70,7 @@ def render_report(evaluation: Evaluation, verdict: Verdict, run: RunFacts) -> st
         reliability=_reliability(models),
         lift=_lift(evaluation),
         curves=list(_training_curves(run)),
-        importance=charts.bars(dict(largest), "share of the trees' gain", percent=True),
+        importance=charts.bars(dict(largest), "share of the effect on the logit", percent=True),
         columns=columns,
         retrievals=_retrievals(evaluation),
     )
@@ -136,4 +136,4 @@ def _training_curves(run: RunFacts) -> Iterator[tuple[str, Markup]]:
         steps = "trees" if owner.startswith("stack") else "passes over the rows"
         for name, points in diagnostics.curves.items():
             if points:
-                yield f"Training: {owner}", charts.lines([charts.Line(name, points)], steps, name)
+                yield f"{owner}: {name}", charts.lines([charts.Line("", points)], steps, "")

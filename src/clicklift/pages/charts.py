@@ -53,7 +53,9 @@ def lines(
                 hint = tag("title", f"{name}: {at:.4g}, {value:.4g}")
                 parts.append(tag("circle", hint, cx=x(at), cy=y(value), r=3, fill=colour(i)))
     names = [line.name for line in series]
-    return legend([] if names == [y_label] else names) + picture(parts, _BOTTOM, f"{y_label} by {x_label}")
+    return legend([] if names == [y_label] else names) + picture(
+        parts, _BOTTOM, f"{y_label or 'curve'} by {x_label}"
+    )
 
 
 def histograms(edges: Sequence[float], counts: Mapping[str, Sequence[float]], x_label: str) -> Markup:

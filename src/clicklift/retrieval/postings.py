@@ -20,8 +20,9 @@ MAX_IMPACT = 255
 
 _BLOCK = 4096
 _COMMON = 16  # a term that one ad in this many has is quicker to add as a column
-_LOOKUPS = 192  # as many single bytes are read in the time that adding a block of a column takes
+_LOOKUPS = 64  # as many single bytes are read in the time that adding a block of a column takes
 _BINS = 2048
+_SLACK = 1.5
 _ROW_BITS = (1 << 32) - 1
 
 
@@ -77,11 +78,14 @@ class Postings(NamedTuple):
         common, common_weights = common[~listed], weights[~listed]
         bounds = common_weights * self.highest[common]
         order = np.argsort(-np.abs(bounds), kind="stable")
-        ads, scores = _search(
+        query = (
             *(self.starts, self.ads, self.impacts, terms[listed], weights[listed]),
             *(self.columns, common[order], common_weights[order], bounds[order]),
             *(static, np.zeros(0, np.bool_) if allowed is None else allowed, np.float32(floor), k),
         )
+        ads, scores, complete = _search(*query, _SLACK)
+        if not complete:
+            ads, scores, _ = _search(*query, np.inf)
         return best_first(ads, scores, k)
 
 
@@ -124,8 +128,13 @@ def _search(
     allowed: Mask,
     floor: np.float32,
     k: int,
-) -> tuple[Ints, Floats]:
-    """Ads and their scores, among which are the top k. An empty `allowed` allows all."""
+    slack: float,
+) -> tuple[Ints, Floats, bool]:
+    """Ads and their scores, and whether the top k are among them. An empty `allowed` allows all.
+
+    The threshold bets that the blocks read so far hold at most `slack` times their share of the top k, and
+    so rises early. The bet is lost if fewer than k ads clear it in the end; with infinite slack it never is.
+    """
     cursors, span = np.empty(len(terms), np.uint64), np.float32(1e-6)
     for t in range(len(terms)):
         cursors[t] = starts[terms[t]]
@@ -168,10 +177,7 @@ def _search(
         added = 0
         while True:
             for t in range(added, eager):
-                column, weight = columns[common[t], first:last], common_weights[t]
-                for i in range(len(column)):
-                    sums[i] += weight * np.float32(column[i])
-                    marks[i] |= column[i]
+                _add_column(columns[common[t], first:last], common_weights[t], sums, marks)
             count = _flag(sums, marks, own, allowed[first:last], rest[eager], floor, threshold, flags)
             if count * (len(common) - eager) <= _LOOKUPS:
                 break
@@ -200,17 +206,26 @@ def _search(
                 counts[slot] += 1
                 least[slot] = min(least[slot], score)
                 above += slot >= level
-        while above - counts[level] >= k:
+        rank = min(k, slack * k * last / len(static) + k / 16 + 16)
+        while above - counts[level] >= rank:
             above -= counts[level]
             level += 1
-        if above >= k:
+        if above >= rank:
             threshold = least[level]
 
     kept = 0
     for j in range(size):
         found[kept], scores[kept] = found[j], scores[j]
         kept += scores[j] >= threshold
-    return found[:kept], scores[:kept]
+    return found[:kept], scores[:kept], kept >= k or threshold == -np.inf
+
+
+@kernel
+def _add_column(column: _Bytes, weight: np.float32, sums: Floats, marks: _Bytes) -> None:
+    for i in range(len(column)):  # apart, each loop takes the widest vectors that its type allows
+        sums[i] += weight * np.float32(column[i])
+    for i in range(len(column)):
+        marks[i] |= column[i]
 
 
 @kernel
