@@ -7,6 +7,9 @@ from clicklift.components.work.inputs import SPLIT, log_of
 from clicklift.data.split import split_log
 from clicklift.signals import signal_type
 
+NO_SIGNAL = "no_signal"
+"""Stands in where none applies, since KFP cannot collect the outputs of a loop over nothing."""
+
 
 def split(rows: Artifact, cuts: Artifact) -> list[str]:
     with running("split", job_of(rows)) as step:
@@ -22,4 +25,5 @@ def split(rows: Artifact, cuts: Artifact) -> list[str]:
             cuts, build, decided_by=[path_of(rows), config.split.model_dump_json(), str(config.seed)]
         )
         has_text = log.fields.context_text or log.fields.ad_text
-        return [name for name in config.signals if has_text and signal_type(name).applies(log.fields)]
+        names = [name for name in config.signals if has_text and signal_type(name).applies(log.fields)]
+        return names or [NO_SIGNAL]

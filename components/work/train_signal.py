@@ -9,6 +9,7 @@ import polars as pl
 
 from clicklift.components.step import Artifact, Step, job_of, path_of, running
 from clicklift.components.work.inputs import log_of, split_of
+from clicklift.components.work.split import NO_SIGNAL
 from clicklift.counters.definition import Definition
 from clicklift.ranking.examples import Examples
 from clicklift.signals import signal_type
@@ -26,6 +27,9 @@ class Trained(NamedTuple):
 
 def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) -> None:
     with running(name, job_of(rows)) as step:
+        if name == NO_SIGNAL:
+            step.produce(signal, _build_nothing, decided_by=[name])
+            return
         settings, log, split = step.config.signals[name], log_of(step, rows), split_of(step, cuts)
 
         def build(folder: Path) -> str:
@@ -38,6 +42,11 @@ def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) ->
             return ", ".join(fitted.columns)
 
         step.produce(signal, build, decided_by=[path_of(cuts), settings.model_dump_json()])
+
+
+def _build_nothing(folder: Path) -> str:
+    (folder / _SECONDS).write_text("0")  # an object store has no empty folders
+    return "the stack reads no text"
 
 
 def trained_signals(step: Step, signals: Sequence[Artifact]) -> dict[str, Trained]:
