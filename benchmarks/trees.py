@@ -82,13 +82,14 @@ def main(arguments):
             compiled = json.loads(subprocess.check_output([arguments.lleaves, __file__, "--child", folder]))
 
     print(f"{arguments.trees} trees of {arguments.leaves} leaves, {COLUMNS} columns; CPU ms a call")
-    print(f"{'':20}{'clicklift':>10}{'LightGBM':>20}{'lleaves':>20}")
+    header = ["rows", "clicklift", "LightGBM", *["lleaves"] * bool(compiled)]
+    print("\n|", " | ".join(header), "|\n|", " --- |" * len(header))
     for name, rows in cases.items():
         columns = np.ascontiguousarray(rows.T)
         np.testing.assert_array_equal(forest.raw_scores(columns), scores[name])
         ours = seconds(forest.raw_scores, columns)
         peers = [seconds(reference, rows), *([compiled[name]] if compiled else [])]
-        print(f"{name:20}{ours * 1e3:10.3f}", *(f"{t * 1e3:11.3f} ({t / ours:4.1f}x)" for t in peers))
+        print(f"| {name} | {ours * 1e3:,.3f} |", *(f"{t * 1e3:,.3f} ({t / ours:.1f}×) |" for t in peers))
 
 
 if __name__ == "__main__":
@@ -99,5 +100,5 @@ if __name__ == "__main__":
         parser.add_argument("--lleaves", metavar="PYTHON")
         parser.add_argument("--trees", type=int, default=300)
         parser.add_argument("--leaves", type=int, default=31)
-        parser.add_argument("--rows", type=int, default=1_000_000, help="the largest batch")
+        parser.add_argument("--rows", type=int, default=100_000, help="the largest batch")
         main(parser.parse_args())
