@@ -4,6 +4,9 @@ import pytest
 
 from clicklift.data.fields import HIT, WEIGHT
 from clicklift.evaluation import metrics
+from clicklift.evaluation.evaluate import evaluate
+from clicklift.evaluation.settings import GateSettings
+from clicklift.monitoring.baseline import holdout_baselines
 from clicklift.monitoring.tally import Reading
 from clicklift.monitoring.windows import Part, sample
 from holdouts import Traffic
@@ -137,3 +140,17 @@ def test_slices_stay_few_however_many_values_come():
         (window,) = monitor.check(hour(number, 500).with_columns(pl.col("site") + str(number)))
     assert len(monitor.watch.slices["site"]) == 5
     assert [part.value for part in window.slices if part.column == "site"] == ["(other)"]
+
+
+def test_a_holdout_gives_the_baselines_unless_it_was_miscalibrated_as_a_whole():
+    past = Traffic(2, hits=1000, impressions=50, sites=8)
+
+    def baselines(factor):
+        return holdout_baselines(
+            evaluate(past.holdout(candidate=past.with_text * factor), GateSettings(), 0), ["site"]
+        )
+
+    assert baselines(np.where(past.site == 2, 1.3, 1))[1]["site"]["2"].calibration == pytest.approx(
+        1.25, abs=0.07
+    )
+    assert baselines(0.8)[0].calibration == 1

@@ -8,6 +8,7 @@ from clicklift.evaluation.bootstrap import Estimate
 from clicklift.evaluation.results import Evaluation
 from clicklift.evaluation.slices import POOLED
 
+_TOLERATED = 0.1
 _FEWEST_CLUSTERS = 10  # the error of a figure from fewer is itself a guess
 
 
@@ -38,7 +39,13 @@ ROUGHLY_CALIBRATED = Baseline(1, 0.05, 1e6)
 def holdout_baselines(
     evaluation: Evaluation, columns: Iterable[str]
 ) -> tuple[Baseline, dict[str, dict[str, Baseline]]]:
-    """A version's baseline for all traffic, and for its holdout's slices by column and value."""
+    """A version's baseline for all traffic, and for its holdout's slices by column and value.
+
+    A version can be promoted while miscalibrated, if its champion was worse. That bias is not made usual.
+    """
+    found = evaluation.candidate.calibration
+    if found and (found.high < 1 - _TOLERATED or found.low > 1 + _TOLERATED):
+        return CALIBRATED, {column: {} for column in columns}
     slices = {
         column: {
             part.value: ROUGHLY_CALIBRATED.refined(part.calibration, part.clusters)
@@ -47,4 +54,4 @@ def holdout_baselines(
         }
         for column in columns
     }
-    return ROUGHLY_CALIBRATED.refined(evaluation.candidate.calibration, evaluation.clusters), slices
+    return ROUGHLY_CALIBRATED.refined(found, evaluation.clusters), slices

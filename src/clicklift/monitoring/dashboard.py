@@ -15,6 +15,7 @@ from pathlib import Path
 
 import uvicorn
 from evidently.sdk.models import ProjectModel
+from evidently.ui.service.api.static import BASE_PATH
 from evidently.ui.service.app import create_app
 from evidently.ui.service.components.storage import LocalStorageComponent
 from evidently.ui.service.components.telemetry import TelemetryComponent
@@ -30,7 +31,7 @@ from starlette.routing import Mount
 
 from clicklift.errors import ClickliftError, InputError
 from clicklift.monitoring.page import snapshot, to_html
-from clicklift.monitoring.panels import panels
+from clicklift.monitoring.panels import STYLE, panels
 from clicklift.monitoring.series import SERVED, Check, Series, every_series
 from clicklift.storage import Workspace
 
@@ -116,6 +117,9 @@ def _application(state: LocalState) -> Starlette:
         *_, project, name, action = ["", "", *request.url.path.rstrip("/").split("/")]
         if request.method != "GET" and (request.method, action) != ("POST", "data_series_batch"):
             return PlainTextResponse("The dashboard is read-only.", 403)
+        if name == "css":  # Evidently's one style sheet
+            sheets = (sheet.read_text() for sheet in Path(BASE_PATH, "static", "css").iterdir())
+            return Response("".join(sheets) + STYLE, media_type="text/css")
         response = await call_next(request)
         if action == "download" and response.headers.get("content-disposition", "").endswith(".html"):
             # Evidently's own page would run a slice's name as a script.

@@ -95,7 +95,7 @@ class Reference:
         for column in self.columns:
             if column in rows.columns:
                 (measure, value), usual = self._measure(column, rows[column]), self._usual[column]
-                drifted = hits >= _FEWEST_HITS and value > usual + _MARGINS[measure]
+                drifted = value > usual + _MARGINS[measure] if hits >= _FEWEST_HITS else None
                 found.append(Drift(column=column, measure=measure, value=value, usual=usual, drifted=drifted))
         return found
 

@@ -56,10 +56,10 @@ class Calibration(SliceMetric):
 
 
 class ExpectedCalibrationError(SliceMetric):
-    """The mean gap between predicted and observed CTR, over ten bins."""
+    """The mean gap between predicted and observed CTR, over ten bins, in percentage points."""
 
     def measure(self, row: dict[str, Any]) -> float | None:
-        return curve_error(row["reliability"])
+        return 100 * curve_error(row["reliability"])
 
 
 class Llp(SliceMetric):
@@ -87,7 +87,7 @@ class Traffic(WindowMetric):
 
     def values(self, tables: dict[str, pd.DataFrame]) -> Values:
         own = _reading(_records(tables["window"])[0])
-        yield "impressions", own.weight
+        yield "thousands of impressions", own.weight / 1000
         yield "clicks", own.clicks
         yield "predicted CTR", 100 * own.expected / own.weight
         yield "observed CTR", 100 * own.clicks / own.weight

@@ -42,7 +42,7 @@ def snapshot(window: Window) -> SnapshotModel:
     figures = {
         "calibration": number(found.value if (found := overall.calibration) else None, ".3f"),
         "baseline": number(overall.baseline, ".3f"),
-        f"clicks since {moment(overall.since)}": number(overall.clicks),
+        "clicks judged": number(overall.clicks),
         "calibration error": number(overall.calibration_error, ".3%"),
         "llp": number(overall.llp, ".3f"),
         "slices in alert": f"{sum(part.status == 'alert' for part in window.slices)} of {len(window.slices)}",
@@ -216,7 +216,7 @@ def _drift(window: Window) -> BaseWidgetInfo:
                 each.measure,
                 number(each.value, ".3f"),
                 number(each.usual, ".3f"),
-                "YES" if each.drifted else "no",
+                {True: "YES", False: "no", None: "too few hits"}[each.drifted],
             ]
             for each in window.drift
         ],

@@ -7,6 +7,17 @@ from evidently.sdk.panels import bar_plot_panel, line_plot_panel, text_panel
 
 from clicklift.monitoring.results import MonitorResult, Window, headline
 
+_BAND = ".MuiGrid-container > :nth-child(2)"
+_LINE = f"{_BAND} .MuiLineElement-series-auto-generated-id"
+STYLE = f"""
+.MuiMarkElement-root {{ r: 1.5px }}
+{_BAND} .MuiMarkElement-root:not(.MuiMarkElement-series-auto-generated-id-0) {{ r: 0 }}
+{_LINE}-0 {{ stroke-width: 4px }}
+{_LINE}-1, {_LINE}-2 {{ stroke-dasharray: 8 5 }}
+{_LINE}-3, {_LINE}-4 {{ stroke-width: 1px; opacity: 0.5 }}
+"""
+"""Panels have no options for their lines: markers would hide them, and the band would look like the data."""
+
 
 def panels(result: MonitorResult, windows: Sequence[Window]) -> DashboardModel:
     verdict = text_panel(headline(result.status, result.tracking_fault), " ".join(result.reasons[:3]))
@@ -33,8 +44,8 @@ def _plots(windows: Sequence[Window]) -> list[DashboardPanelPlot]:
         line_plot_panel(
             "Calibration",
             [_each("CalibrationBand")],
-            "Expected over observed clicks; above 1, clicks are missing. An alert needs it significantly "
-            "past a limit. Times are UTC, and a point opens its report.",
+            "Expected over observed clicks; above 1, clicks are missing. An alert needs it past a limit, "
+            "and not by chance. Times are UTC, and a point opens its report.",
         ),
         bar_plot_panel(
             "Slices in alert", [_each("Alerts")], "All traffic counts as one", "half", stacked=True
@@ -53,9 +64,14 @@ def _plots(windows: Sequence[Window]) -> list[DashboardPanelPlot]:
         line_plot_panel("llp by version", [_each("Llp", column="")], size="half"),
         *(drift if any(window.drift for window in windows) else []),
         line_plot_panel(
-            "Expected calibration error", [_each("ExpectedCalibrationError", column="")], size="half"
+            "Expected calibration error",
+            [_each("ExpectedCalibrationError", column="")],
+            "In percentage points",
+            "half",
         ),
-        bar_plot_panel("Impressions in each window", [_each("Traffic", label="impressions")], size="half"),
+        bar_plot_panel(
+            "Traffic in each window", [_each("Traffic", label="thousands of impressions")], size="half"
+        ),
     ]
 
 

@@ -78,7 +78,7 @@ class Drift(BaseModel):
     measure: Literal["distance", "unseen words", "new ads"]
     value: float
     usual: float  # the same figure for the version's holdout
-    drifted: bool
+    drifted: bool | None  # None if the window has too few hits to say
 
     @property
     def name(self) -> str:
