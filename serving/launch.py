@@ -21,6 +21,8 @@ from clicklift.registry.champion import champion
 from clicklift.serving.access import TOKEN, is_loopback
 from clicklift.storage import Workspace
 
+SERVICE = "clicklift.serving.service:Clicklift"
+
 _START_SECONDS = 600
 _STOP_SECONDS = 30
 
@@ -55,13 +57,13 @@ class Server:
 
 @contextmanager
 def serving(
-    workspace: Workspace, host: str = "127.0.0.1", port: int = 0, workers: int = 1
+    workspace: Workspace, host: str = "127.0.0.1", port: int = 0, workers: int = 1, service: str = SERVICE
 ) -> Iterator[Server]:
     """A server that is starting, and that ends with the block. Port 0 takes any free one."""
     verified_manifest(workspace.fetch(champion(workspace).bundle))
     host, port = _listening_address(host, port)
     log_file = workspace.log_file(f"serve-{port}")
-    command = [sys.executable, "-m", "bentoml", "serve", "clicklift.serving.service:Clicklift"]
+    command = [sys.executable, "-m", "bentoml", "serve", service]
     with workspace.scratch() as home, log_file.open("wb") as log:
         settings = {
             WORKSPACE_VARIABLE: str(workspace),

@@ -17,6 +17,7 @@ from clicklift.feedback.served import ServedLog
 from clicklift.ranking.bundle import Bundle, bundle_config
 from clicklift.registry.champion import changes
 from clicklift.serving import metrics
+from clicklift.serving.hardware import require_gpu_if_asked
 from clicklift.serving.requests import RequestTypes
 from clicklift.serving.snapshot import Snapshot
 from clicklift.storage import Workspace
@@ -32,6 +33,7 @@ class Live:
     """A new snapshot is loaded and warmed up beside the old one, which serves on if that fails."""
 
     def __init__(self, workspace: Workspace) -> None:
+        require_gpu_if_asked()
         self.workspace, self._stopped = workspace, threading.Event()
         self._pairing = Pairing.live(workspace)
         self.snapshot, self._counters = self._load(self._pairing, None)

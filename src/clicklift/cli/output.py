@@ -70,7 +70,7 @@ def step_progress() -> Iterator[Callable[["Event"], None]]:
                 done = event.state in ("done", "reused")
                 took = "reused" if event.state == "reused" else f"{event.seconds:.1f} s"
                 mark = Text("✓ ", "green") if done else Text("✗ ", "red")
-                line = f"{event.step:<10} {took:>7}  {event.message}" if done else event.step
+                line = f"{event.step:<12} {took:>7}  {event.message}" if done else event.step
                 console.print(mark + _text(line), soft_wrap=True)
             status.update(", ".join(running))
 

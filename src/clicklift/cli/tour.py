@@ -88,7 +88,7 @@ class Tour:
         return outcome.version.number
 
     def _rank(self, client: httpx.Client) -> None:
-        searches = self._world.contexts(200, self._now, timedelta(minutes=1)).filter(site="search-en")
+        searches = self._world.contexts(5_000, self._now, timedelta(minutes=1)).filter(site="search-en")
         search = searches.filter(pl.col("query") == searches["query"].mode().min()).head(1)
         request = {"context": search.cast(pl.String).row(0, named=True), "k": 4}
         reply = self._document["rank"] = client.post("/rank", json=request).raise_for_status().json()
