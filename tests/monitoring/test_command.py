@@ -9,6 +9,7 @@ import clicklift
 from clicklift.components.work.replay import replay
 from clicklift.config import Config
 from clicklift.data.log import Log
+from clicklift.monitoring.series import every_series
 from clicklift.registry.champion import PREDICTIONS, champion
 from clicklift.simulator.settings import DURATION, START, Drift
 from clicklift.simulator.world import World
@@ -74,3 +75,25 @@ def test_new_words_start_a_run_whose_model_is_promoted_and_better_calibrated(tmp
     assert after["version"] == 2
     gaps = [abs(window["overall"]["calibration"]["value"] - 1) for window in (before, after)]
     assert gaps[1] < 0.6 * gaps[0]
+
+
+@pytest.mark.slow
+def test_upworthy_replayed_over_2014_shows_its_falling_ctr_and_that_counters_followed_it(datasets, tmp_path):
+    columns = """columns: {timestamp: created_at, hit_id: clickability_test_id, ad_id: [headline, eyecatcher_id],
+        title: headline, query: lede}\n"""
+    (before := tmp_path / "2013.yaml").write_text(columns + "exclude: [{from: 2014-01-01}]")
+    (after := tmp_path / "2014.yaml").write_text(columns + "exclude: [{to: 2014-01-01}]")
+    workspace = ("--workspace", tmp_path / "workspace")
+    cli("run", datasets / "upworthy", "--config", before, *workspace)
+    cli("models", "promote", 1, "--force", *workspace)  # 2013 has too few tests for the gate to be sure
+    assert cli("monitor", datasets / "upworthy", "--config", after, *workspace)["new_rows"] == 13_920
+
+    (series,) = every_series(Workspace(tmp_path / "workspace"))
+    windows, ctrs = list(series.windows(series.checks.latest()[1].windows)), []
+    for quarter in range(4):
+        sums = [each.sums[:3] for each in windows if (each.end.month - 1) // 3 == quarter]
+        shown, clicks, expected = map(sum, zip(*sums, strict=True))
+        print(f"quarter {quarter + 1}: CTR {clicks / shown:.2%}, calibration {expected / clicks:.2f}")
+        assert expected / clicks == pytest.approx(1, abs=0.15)
+        ctrs.append(clicks / shown)
+    assert ctrs[2] < 0.55 * ctrs[0]
