@@ -75,17 +75,16 @@ def counters(workspace, rows):
     definition = Definition.of(fields, SETTINGS)
     is_new = pl.col("timestamp") > pl.col("timestamp").max() - timedelta(hours=1)
     old, new = rows.filter(~is_new), rows.filter(is_new)
-    for share, part in ((1, old[:50_000]), (1, old), (10, old)):  # the first loads the kernels
-        log, out = Log.write(folder / "log", fields, part.iter_slices(1_000_000)), folder / str(share)
-        with timed(f"featurize, features for 1 row in {share}", part.height, "rows"):
-            featurize(
-                log,
-                definition,
-                lambda rows, share=share: (rows[ROW] % share == 0).to_numpy(),
-                out,
-                out / "feast",
-            )
-    table = CounterTable.load(out / "state")
+
+    def run(log, share, out):
+        featurize(log, definition, lambda rows: (rows[ROW] % share == 0).to_numpy(), out, out / "feast")
+
+    run(Log.write(folder / "few", fields, [old[:50_000]]), 1, folder / "warm")
+    log = Log.write(folder / "log", fields, old.iter_slices(1_000_000))
+    for share in (10, 1):
+        with timed(f"featurize, with features for 1 row in {share}", old.height, "rows"):
+            run(log, share, folder / str(share))
+    table = CounterTable.load(folder / "10/state")
     with timed("seed SQLite", sum(len(layer.keys) for (layer,) in table.layers.values()), "keys"):
         seed(workspace, "10/state")
     give_log(workspace, Log.write(folder / "new", fields, [new]), Coverage())
@@ -109,7 +108,8 @@ def served(workspace, rows, replies=20_000):
     picked, slots, ctrs = rng.integers(0, ads.height, (replies, 12)), list(range(1, 13)), [0.1] * 12
     with (
         timed("log replies of 12 ads, writing included", replies, "replies"),
-        closing(ServedLog(workspace, settings)) as log,timed("`record` alone", replies, "replies")
+        closing(ServedLog(workspace, settings)) as log,
+        timed("`record` alone", replies, "replies"),
     ):
         for hit, context in enumerate(contexts):
             log.record(1, str(hit), context["timestamp"], context, ads, picked[hit], slots, ctrs)

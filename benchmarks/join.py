@@ -1,6 +1,6 @@
 """Joins counters to rows as of their times, with clicklift's offline store and with Feast's DuckDB store.
 
-    python benchmarks/join.py [--rows 500000]
+    python benchmarks/join.py [--rows 100000]
 
 Both run through `FeatureStore.get_historical_features`, on the same views and Parquet files: the counters of
 every entity of a simulated log.
@@ -30,14 +30,11 @@ STORES = {"Feast's DuckDB store": {"offline_store": {"type": "duckdb"}}, "clickl
 
 
 def timed_join(join, rows):
-    """The joined rows, with the wall and the CPU seconds of the better of two calls."""
-    times = []
+    """The joined rows, with the wall and the CPU seconds, after a call that warms up."""
     with contextlib.chdir(join.store.repo_path):  # the DuckDB store takes paths from here
-        for _ in range(2):
-            wall, cpu = time.perf_counter(), time.process_time()
-            joined = join.join(rows)
-            times.append((time.perf_counter() - wall, time.process_time() - cpu))
-    return joined, *min(times)
+        join.join(rows[:100])
+        wall, cpu = time.perf_counter(), time.process_time()
+        return join.join(rows), time.perf_counter() - wall, time.process_time() - cpu
 
 
 def main(count):
@@ -63,5 +60,5 @@ def main(count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--rows", type=int, default=100_000)
     main(parser.parse_args().rows)
