@@ -1,5 +1,6 @@
 """A hint for numba kernels that jump about in arrays far larger than the CPU's caches."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,12 +13,7 @@ AHEAD = 8
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """`prefetch(array, index)` starts to load that element of a contiguous array, taken as flat.
-
-    It never faults, whatever the index.
-    """
-
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
@@ -26,3 +22,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep close, data
 
     return types.void(array, index), generate
+
+
+prefetch: Callable[..., None] = _prefetch
+"""`prefetch(array, index)` starts to load that element of a flattened array; it cannot fault."""

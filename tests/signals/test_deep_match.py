@@ -31,7 +31,7 @@ def synonyms(tmp_path_factory):
             30 if i == hit % 4 else 3,
             100,
         )
-        for hit in range(80)
+        for hit in range(200)
         for i, title in enumerate(TITLES)
     ]
     names = ["timestamp", "hit_id", "query", "title", "ad_id", "clicks", "impressions"]
@@ -69,7 +69,7 @@ def test_the_split_cross_equals_the_naive_one(lengths):
 
 @pytest.mark.parametrize("name", ["deep_word_match", "deep_char_match"])
 def test_it_learns_synonyms_from_aggregated_rows(synonyms, name):
-    signal = fit(synonyms, name, batch_size=16, max_passes=6)
+    signal = fit(synonyms, name, batch_size=16, learning_rate=0.002)
     contexts = signal.encode_contexts(pl.DataFrame({"query": QUERIES}))
     ads = signal.encode_ads(pl.DataFrame({"title": TITLES}))
     logits = signal.score(contexts, ads, np.arange(16) // 4, np.arange(16) % 4).reshape(4, 4)

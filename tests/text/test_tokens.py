@@ -7,7 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clicklift.hashing import hash_strings
-from clicklift.text.tokens import join_texts, trigram_strings, trigrams, word_strings, words
+from clicklift.text.tokens import (
+    join_texts,
+    trigram_strings,
+    trigrams,
+    trigrams_and_words,
+    word_strings,
+    words,
+)
 
 
 def series(*texts):
@@ -73,7 +80,20 @@ def test_many_texts_are_cut_like_a_few():
     assert np.array_equal(np.diff(many.offsets), np.tile([2, 0, 1], 12_000))
 
 
-def test_joined_texts_skip_nulls_and_keep_words_apart():
-    frame = pl.DataFrame({"a": ["東", None, None], "b": ["京", "x", None]})
-    assert word_strings(join_texts(frame, ["a", "b"])) == [["東", "京"], ["x"], []]
-    assert word_strings(join_texts(frame, [])) == [[], [], []]
+def test_a_text_has_its_trigrams_and_then_its_words():
+    texts = series("a cat", None, "東京")
+    parts = [
+        trigrams(texts[:1]).keys,
+        ~words(texts[:1]).keys,
+        trigrams(texts[2:]).keys,
+        ~words(texts[2:]).keys,
+    ]
+    keys, offsets = trigrams_and_words(texts)
+    assert (keys.tolist(), offsets.tolist()) == (np.concatenate(parts).tolist(), [0, 6, 6, 10])
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_joined_texts_skip_nulls_and_keep_words_apart(repeats):
+    frame = pl.DataFrame({"a": ["東", None, None] * repeats, "b": ["京", "x", None] * repeats})
+    assert join_texts(frame, ["a", "b"]).to_list() == ["東 京", "x", ""] * repeats
+    assert word_strings(join_texts(frame, [])) == [[], [], []] * repeats

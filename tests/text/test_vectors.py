@@ -59,3 +59,8 @@ def test_a_vocabulary_of_no_documents_still_weighs():
     vocabulary = Vocabulary.from_arrays(Vocabulary.fit([]).to_arrays())
     assert vocabulary.bm25(counts("a")).values == pytest.approx([log(2)])
     assert len(vocabulary.tfidf(counts()).keys) == 0
+
+
+def test_dot_products_of_long_vectors():
+    counted = count(Tokens(np.r_[0:700, 100:900] * 7919, np.array([0, 700, 1500])))
+    assert dot(counted, counted, np.array([0, 1]), np.array([1, 1])).tolist() == [600, 800]

@@ -1,6 +1,5 @@
 """What the signals that match tokens have in common."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -44,7 +43,7 @@ class Lexical:
     """
 
     name: ClassVar[str]
-    tokenize: ClassVar[Callable[[pl.Series], Tokens]]
+    tokenize: ClassVar["staticmethod[[pl.Series], Tokens]"]
     settings_type: ClassVar[type[Settings]] = LexicalSettings
     supervised: ClassVar[bool] = False
     costly: ClassVar[bool] = False

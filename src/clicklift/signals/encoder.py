@@ -103,10 +103,12 @@ class Encoder(Cosine):
 def _open(name: str, local: bool) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
     except ImportError as error:
         raise InputError(
             "The signal 'encoder' needs sentence-transformers: pip install 'clicklift[encoder]'"
         ) from error
+    disable_progress_bar()
     return SentenceTransformer(name, device="cpu", local_files_only=local, trust_remote_code=False)
 
 

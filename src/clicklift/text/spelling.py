@@ -41,11 +41,13 @@ class Spelling:
         """`tokens.words`, with each unknown word replaced by the commonest near one, if there is any."""
         tokens = words(texts)
         unknown = np.flatnonzero(vocabulary.find(tokens.keys) < 0)
-        if len(unknown) and len(self.variants):
-            spelt = list(chain.from_iterable(word_strings(texts)))
-            unknown = unknown[[_may_vary(spelt[i]) for i in unknown]]
+        if not len(unknown) or not len(self.variants):
+            return tokens
+        spelt = list(chain.from_iterable(word_strings(texts)))
+        unknown = unknown[[_may_vary(spelt[i]) for i in unknown]]
+        if len(unknown):
             variants, owners = _variants([spelt[i] for i in unknown])
-            places = self.variants.searchsorted(variants).clip(max=len(self.variants) - 1)
+            places = np.minimum(self.variants.searchsorted(variants), len(self.variants) - 1)
             near, best = self.variants[places] == variants, np.full(len(unknown), len(vocabulary))
             np.minimum.at(best, owners[near], self.rows[places[near]])
             found = best < len(vocabulary)

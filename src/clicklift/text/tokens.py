@@ -184,7 +184,7 @@ def _cut(
     """
     data[0] = _PAD
     read, used, tokens, texts = 0, 1, 0, 0
-    run, run_kind = 0, _BREAK  # the characters of the run so far, and the highest kind among them
+    run, run_kind = 0, np.int64(_BREAK)  # the characters of the run so far, and the highest kind among them
     first = last = second_last = 0  # where the run and its last two characters start
     while read < len(source):
         lead = np.int64(source[read])
@@ -194,7 +194,7 @@ def _cut(
             code = lead & (0x7F >> width)
             for i in range(1, width):
                 code = (code << 6) | (source[read + i] & 0x3F)
-        kind = _BREAK if lead == 0xFF else np.int64(kinds[code])
+        kind = np.int64(_BREAK if lead == 0xFF else kinds[code])
 
         if run and (kind == _BREAK or (kind == _UNSPACED) != (run_kind == _UNSPACED)):
             data[used] = _PAD

@@ -76,9 +76,8 @@ class Vocabulary:
         """
         mean_length = self.tokens / self.documents if self.tokens else 1.0
         damping = k1 * (1 - b + b * counts.totals(counts.values) / mean_length)
-        return counts._replace(
-            values=self.idf(counts.keys) * counts.values * (k1 + 1) / (counts.values + damping)
-        )
+        values = self.idf(counts.keys) * counts.values * (k1 + 1) / (counts.values + damping)
+        return Sparse(counts.keys, values.astype(np.float32, copy=False), counts.offsets)
 
     @cached_property
     def _table(self) -> Ints:
@@ -100,7 +99,7 @@ def _commonest(seen: pl.DataFrame, size: int) -> pl.DataFrame:
 def _find(table: Ints, keys: Ints, wanted: Ints, insert: bool) -> Ints:
     rows = np.empty(len(wanted), np.int64)
     for i in range(len(wanted)):
-        slot = find_slot(table, keys, wanted[i], np.int64(0), len(keys))
+        slot = find_slot(table, keys, wanted[i], 0, len(keys))
         if insert:
             table[slot] = i
         rows[i] = table[slot]

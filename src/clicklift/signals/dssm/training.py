@@ -50,7 +50,7 @@ class Trainer:
 
         def loss_of(vectors: Tensor) -> Tensor:
             left, right = vectors.split([len(contexts), len(titles)])
-            logits = (self.settings.gamma * left.index_select(0, tensor(context))) @ right.T
+            logits = (self.settings.gamma * functional.embedding(tensor(context), left)) @ right.T
             return self._loss(logits, title[: len(rows)], rows)
 
         return self.network.step(np.concatenate([contexts, titles]), loss_of)
@@ -65,7 +65,7 @@ class Trainer:
         mask[:, 0] = 0
 
         def loss_of(vectors: Tensor) -> Tensor:
-            picked = vectors.index_select(0, tensor(places.ravel())).view(*table.shape, -1)
+            picked = functional.embedding(tensor(places), vectors)  # unlike indexing, repeatable on a GPU
             logits = self.settings.gamma * (picked[:, :1] * picked[:, 1:]).sum(dim=2) + tensor(mask)
             return self._loss(logits, np.zeros(len(rows), np.int64), rows)
 

@@ -60,7 +60,9 @@ class Features:
         vocabulary = Vocabulary.fit(count(words(texts)) for texts in batches(join_texts(ads, fields.ad_text)))
         if earlier:
             return cls(settings, fields, vocabulary, earlier.edges, earlier.topics)
-        topics = settings.topics and TopicModel.fit(settings.topics.method, log, settings.topics, seed)
+        topics = (
+            TopicModel.fit(settings.topics.method, log, settings.topics, seed) if settings.topics else None
+        )
         return cls(settings, fields, vocabulary, _quantiles(log, settings.buckets), topics)
 
     def to_arrays(self) -> Arrays:
@@ -69,7 +71,7 @@ class Features:
 
     @classmethod
     def from_arrays(cls, settings: LinearSettings, fields: Fields, arrays: Arrays) -> Self:
-        topics = settings.topics and TopicModel.from_arrays(settings.topics.method, arrays)
+        topics = TopicModel.from_arrays(settings.topics.method, arrays) if settings.topics else None
         return cls(settings, fields, Vocabulary.from_arrays(arrays), arrays["edges"], topics)
 
     @cached_property

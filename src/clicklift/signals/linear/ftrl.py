@@ -52,7 +52,7 @@ def side_of(blocks: Sequence[Sparse], rows: int) -> Side:
     offsets = sum((block.offsets for block in blocks), np.zeros(rows + 1, np.int64))
     side = Side(np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32), offsets, bounds)
     for number, block in enumerate(blocks):
-        _place(*block, number, *side)
+        _place(*block, number, side.keys, side.values, offsets, bounds)
     return side
 
 

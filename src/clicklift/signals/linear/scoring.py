@@ -4,9 +4,9 @@ import numpy as np
 
 from clicklift.arrays import Floats, Ints, kernel
 from clicklift.hashing import combine
-from clicklift.prefetch import prefetch
+from clicklift.prefetch import AHEAD, prefetch
 from clicklift.signals.linear.ftrl import PARTS, STRONG, Side
-from clicklift.text.sparse import AHEAD, fetch_ahead
+from clicklift.text.sparse import fetch_ahead
 
 _REMEMBERED = 4096
 

@@ -76,11 +76,12 @@ class Linear:
             features = Features.fit(log, settings, seed, None)
             learner, until, losses = start_learner(settings), None, []
         for rows in _slices(log.window(until)):
-            *pairs, outcomes = prepare(features, rows)
+            inputs = prepare(features, rows)
+            outcomes = inputs[-1]
             if not losses:
                 clicks = outcomes.clicks.sum()
                 learner.level[ftrl.BIAS] = np.log((clicks + 0.5) / (outcomes.weight.sum() - clicks + 0.5))
-            ctr = ftrl.learn(learner, *pairs, outcomes)
+            ctr = ftrl.learn(learner, *inputs)
             loss = -outcomes.clicks * np.log(ctr) - (outcomes.weight - outcomes.clicks) * np.log1p(-ctr)
             losses.append((rows.height, float(loss.sum()), float(outcomes.weight.sum())))
             until = rows["timestamp"][-1] + timedelta(microseconds=1)
