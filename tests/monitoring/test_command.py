@@ -79,8 +79,8 @@ def test_new_words_start_a_run_whose_model_is_promoted_and_better_calibrated(tmp
 
 @pytest.mark.slow
 def test_upworthy_replayed_over_2014_shows_its_falling_ctr_and_that_counters_followed_it(datasets, tmp_path):
-    columns = """columns: {timestamp: created_at, hit_id: clickability_test_id, ad_id: [headline, eyecatcher_id],
-        title: headline, query: lede}\n"""
+    columns = """columns: {timestamp: created_at, hit_id: clickability_test_id,
+        ad_id: [headline, eyecatcher_id], title: headline, query: lede}\n"""
     (before := tmp_path / "2013.yaml").write_text(columns + "exclude: [{from: 2014-01-01}]")
     (after := tmp_path / "2014.yaml").write_text(columns + "exclude: [{to: 2014-01-01}]")
     workspace = ("--workspace", tmp_path / "workspace")

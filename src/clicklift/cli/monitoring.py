@@ -75,7 +75,7 @@ def dashboard(
 
 def monitoring_document(result: "MonitorResult", report: Path, workspace: "Workspace") -> dict[str, Any]:
     inner = {"sums": True, "p_value": True}
-    window = {"sums": True, "min_shift": True, "overall": inner, "slices": {"__all__": inner}}
+    window: Any = {"sums": True, "min_shift": True, "overall": inner, "slices": {"__all__": inner}}
     document = result.model_dump(
         mode="json", exclude={"format": True, "window": window, "trigger": {"number"}}
     )

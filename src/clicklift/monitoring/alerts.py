@@ -28,12 +28,14 @@ def matters(reading: Reading, baseline: Baseline, settings: MonitorSettings) -> 
     >>> [matters(Reading(0, 100, expected), usual, settings) for expected in (150, 135, 110, 97, 90)]
     [True, False, False, False, True]
     """
-    moved, usual, least = (
-        shift(reading, baseline),
-        math.log(baseline.calibration),
-        math.log1p(settings.min_shift),
-    )
-    return abs(moved) > least and not min(usual, -least / 2) <= usual + moved <= max(usual, least / 2)
+    low, high = limits(baseline.calibration, settings.min_shift)
+    return not low * reading.clicks <= reading.expected <= high * reading.clicks
+
+
+def limits(baseline: float, min_shift: float) -> tuple[float, float]:
+    """The calibrations between which no shift matters."""
+    factor = 1 + min_shift
+    return min(baseline / factor, factor**-0.5), max(baseline * factor, factor**0.5)
 
 
 def chance(reading: Reading, baseline: Baseline) -> float:

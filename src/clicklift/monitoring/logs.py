@@ -64,7 +64,11 @@ def check_log(
         state.watches[0].slices = {column: state.watches[0].slices.get(column, {}) for column in columns}
     level = config.monitor.false_alert_rate / _most_windows(due, config.monitor)
     judge = Judge(
-        state.watches[0], state, config.monitor, level, version and reference_of(workspace, version, logged)
+        state.watches[0],
+        state,
+        config.monitor,
+        level,
+        reference_of(workspace, version, logged) if version else None,
     )
     frames, remarks = replay(replayed, due) if replayed and due.totals.rows else (due.partitions(), [])
     unpredicted = 0
@@ -94,8 +98,8 @@ def _goes_on(log: Log, judged: Window) -> bool:
         return True
     clicks = expected = 0.0
     for rows in log.window(judged.start, judged.end + _TICK).partitions(["clicks", "predicted_ctr", WEIGHT]):
-        clicks += rows.drop_nulls("predicted_ctr")["clicks"].sum()
-        expected += (rows["predicted_ctr"] * rows[WEIGHT]).sum()
+        clicks += float(rows.drop_nulls("predicted_ctr")["clicks"].sum())
+        expected += float((rows["predicted_ctr"] * rows[WEIGHT]).sum())
     return clicks == judged.sums.clicks and math.isclose(expected, judged.sums.expected)
 
 

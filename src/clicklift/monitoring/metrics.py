@@ -21,6 +21,7 @@ from evidently.core.metric_types import (
 from evidently.core.report import Context, Snapshot
 from evidently.legacy.tests.base_test import TestStatus
 
+from clicklift.monitoring.alerts import limits
 from clicklift.monitoring.results import Window, curve_error
 from clicklift.monitoring.tally import Reading
 
@@ -74,10 +75,11 @@ class CalibrationBand(WindowMetric):
 
     def values(self, tables: dict[str, pd.DataFrame]) -> Values:
         for row in _judged(tables, _ALL):
-            found, factor = _reading(row).calibration(), 1 + _records(tables["window"])[0]["min_shift"]
+            found = _reading(row).calibration()
+            low, high = limits(row["baseline"], _records(tables["window"])[0]["min_shift"])
             yield "calibration", found.value if found else None
-            yield "upper limit", row["baseline"] * factor
-            yield "lower limit", row["baseline"] / factor
+            yield "upper limit", high
+            yield "lower limit", low
             yield "95% high", found.high if found else None
             yield "95% low", found.low if found else None
 

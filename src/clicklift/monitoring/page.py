@@ -18,6 +18,7 @@ from evidently.legacy.renderers.html_widgets import (
     table_data,
 )
 
+from clicklift.monitoring.alerts import limits
 from clicklift.monitoring.metrics import measured, tests
 from clicklift.monitoring.results import MonitorResult, SliceResult, Window, headline, moment
 from clicklift.pages import number
@@ -93,9 +94,9 @@ def _over_time(windows: Sequence[Window]) -> BaseWidgetInfo:
             {**edge, "y": high, "fill": "tonexty", "fillcolor": colour},
         ]
 
-    limits = ([w.overall.baseline * (1 + w.min_shift) ** side for w in windows] for side in (-1, 1))
+    low, high = map(list, zip(*(limits(w.overall.baseline, w.min_shift) for w in windows), strict=True))
     traces = [
-        *band("within the limits", "rgba(34,160,100,0.15)", *limits),
+        *band("within the limits", "rgba(34,160,100,0.15)", low, high),
         *band(
             "95% interval",
             "rgba(59,123,232,0.2)",
