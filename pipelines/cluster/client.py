@@ -28,7 +28,7 @@ _EXPERIMENT = "clicklift"
 
 
 class Kubeflow:
-    """One workspace's runs. The host is always named, since KFP would take whichever cluster kubectl is on."""
+    """One workspace's runs. The host is always named, since KFP would take kubectl's current cluster."""
 
     def __init__(self, host: str, cluster: Cluster, workspace: str) -> None:
         if not host.startswith(("http://", "https://")) or "@" in urlsplit(host).netloc:
