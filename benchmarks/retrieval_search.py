@@ -43,7 +43,7 @@ def main(arguments, scratch):
     index, counted = timed(retriever.open_index(scratch / "first", side).with_counters, table)
     print(f"{ads.height:,} ads: built in {first:.1f} s, again in {again:.1f} s; new counters {counted:.2f} s")
 
-    contexts = world.contexts(400)
+    contexts = world.contexts(400).with_columns(depth=4.0)
     asked = [(one, bundle.schema.encode_contexts(one, signals)) for one in contexts.iter_slices(1)]
     is_search = contexts["site"].str.contains("search|shop").to_numpy()
     tenth = np.random.default_rng(0).random(ads.height) < 0.1
@@ -82,7 +82,8 @@ def main(arguments, scratch):
             for (found, _), exact in zip(answers, cosines, strict=True):
                 pool = exact if allowed is None else exact[allowed]
                 nearest = np.sort(pool[pool > floor])[-WANTED:]
-                recalls.append(min((exact[found] >= nearest[0]).sum() / len(nearest), 1))
+                if len(nearest):
+                    recalls.append(min((exact[found] >= nearest[0]).sum() / len(nearest), 1))
             cells += [f"{1000 * np.median([took for _, took in answers]):.2f}", f"{np.mean(recalls):.1%}"]
         print(f"| {' | '.join(cells)} |")
 

@@ -51,9 +51,8 @@ def _build(
 
     labels, slices = labelled_rows(window, candidate.schema.counters, joined)
     scores = score(candidate, window, joined, config)
-    holdout = holdout_of(
-        labels, slices, scores, bool(candidate.signals), rival and score(rival, window, joined, config)
-    )
+    rivals = score(rival, window, joined, config) if rival else None
+    holdout = holdout_of(labels, slices, scores, bool(candidate.signals), rivals)
     checks, clicked = [_reproduces(scores, fit)], Clicked.read(window, config.seed)
     champion_finds, fair = None, np.ones(clicked.rows.height, np.bool_)
     against, change = changes(step.workspace).latest()

@@ -32,7 +32,8 @@ class Clicked:
 
     @classmethod
     def read(cls, window: Log, seed: int) -> Self:
-        clicked, ads = [], []
+        clicked: list[pl.DataFrame] = []
+        ads: list[pl.DataFrame] = []
         for rows in window.partitions():
             clicked.append(rows.filter(pl.col("clicks") > 0))
             ads = [pl.concat([*ads, rows]).filter(pl.col("ad_id").is_first_distinct())]

@@ -81,7 +81,7 @@ class Examples:
     clicks: Doubles  # or the stack's CTRs
     weight: Doubles
     ad_features: Features
-    ad_rows: Ints | None  # each pair's place in `ad_features`, unless they have one value a pair
+    ad_rows: Ints  # each pair's place in `ad_features`
     bias: Block  # what else shifts the CTR of a pair, and is dropped with the context's terms
     penalties: Penalties
 

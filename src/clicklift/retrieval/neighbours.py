@@ -32,7 +32,7 @@ def build_neighbours(vectors: Floats, folder: Path, earlier: Path | None = None)
 
     size, width = vectors.shape
     cells = int(min(size / _ADS_IN_A_CELL, 1.5 * np.sqrt(size)))
-    index = faiss.read_index(str(earlier / FILE)) if earlier and (earlier / FILE).exists() else None
+    index: Any = faiss.read_index(str(earlier / FILE)) if earlier and (earlier / FILE).exists() else None
     if index is not None and cells / 2 <= index.nlist <= 2 * cells:
         index.reset()
     else:
@@ -83,7 +83,8 @@ class Cells:
         cells, known = self.index.nlist, 0
         probes = 2 + _SCANNED_PER_WANTED * wanted * cells // self.index.ntotal
         while True:
-            parameters = faiss.SearchParametersIVF(nprobe=probes)
+            parameters = faiss.SearchParametersIVF()
+            parameters.nprobe = probes
             _, cosines, ads = self.index.range_search(vector[None], floor, params=parameters)
             if allowed is None:
                 return ads, cosines

@@ -100,6 +100,10 @@ def train_retriever(
 
 
 def _click_examples(bundle: Bundle, terms: Terms, rows: pl.DataFrame, history: Features) -> Examples:
+    """The rows, and each again as a non-click with another row's ad.
+
+    Nearly every shown ad is relevant, so the rows alone would teach that matching hardly matters.
+    """
     fields = terms.fields
     contexts, context = distinct(rows.select(fields.context_text))
     ads, ad = distinct(rows.select(fields.ad_text))
@@ -111,13 +115,16 @@ def _click_examples(bundle: Bundle, terms: Terms, rows: pl.DataFrame, history: F
     # Aggregated rows would otherwise drown the penalties, though they are no more varied for it.
     clicks, weight = ((rows[name] * rows[SAMPLE_WEIGHT]).to_numpy() for name in ("clicks", WEIGHT))
     scale = (np.count_nonzero(clicks) + 1) / (clicks.sum() + 1)
+    own = np.arange(rows.height)
+    twice = np.tile(own, 2)
+    ad_rows = np.append(own, np.random.default_rng(bundle.config.seed).permutation(own))
     return Examples(
-        TermPairs(terms, terms.of_contexts(contexts), terms.of_ads(ads), context, ad),
-        clicks * scale,
-        weight * scale,
+        TermPairs(terms, terms.of_contexts(contexts), terms.of_ads(ads), context[twice], ad[ad_rows]),
+        np.append(clicks * scale, np.zeros(rows.height)),
+        weight[twice] * scale,
         ad_features=history | {name: values[name] for name in batch.ads.values},
-        ad_rows=None,
-        bias=Block(bias, 1.0),
+        ad_rows=ad_rows,
+        bias=Block(bias, 1.0, twice),
         penalties=learning.ON_CLICKS,
     )
 
@@ -190,7 +197,8 @@ class _Lesson:
             found[near], static[pairs.ad[near]], pairs.context[near], self.examples.clicks[near]
         )
         # Where clicks hardly tell near ads from random ones, the places are better spent on terms.
-        share = settings.neighbours if learned >= chance else settings.neighbours / 5
+        telling = (clicked > chance).sum() > len(clicked) / 2
+        share = settings.neighbours if telling else settings.neighbours / 5
         return NeighbourRule(min_cosine=floor, chance_cosine=self._chance_cosine(), slope=slope, share=share)
 
     def _chance_cosine(self) -> float:
@@ -209,10 +217,9 @@ def _unshown_pairs(
     """Each context with a sample of its best ads by cosine, and with random ads; and which are random."""
     nothing, parts = np.zeros(ads, np.float32), []
     for row in range(len(queries[0].offsets) - 1):
-        keys, values = (
-            np.concatenate([query[part][query.offsets[row] : query.offsets[row + 1]] for query in queries])
-            for part in (0, 1)
-        )
+        spans = [(query, slice(*query.offsets[row : row + 2])) for query in queries]
+        keys = np.concatenate([query.keys[span] for query, span in spans])
+        values = np.concatenate([query.values[span] for query, span in spans])
         best = lexicon.postings.top(lexicon.terms(keys, texts), np.tile(values, texts), nothing, 4 * _MATCHED)
         parts.append(np.append(rng.permutation(best)[:_MATCHED], ~rng.integers(ads, size=_RANDOM)))
     marked = np.concatenate(parts)
