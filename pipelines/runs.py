@@ -4,6 +4,7 @@ from clicklift.config import Config
 from clicklift.pipelines.local import Progress, run_locally
 from clicklift.pipelines.training import training
 from clicklift.registry.champion import OUTCOME, Outcome
+from clicklift.registry.server import server_of
 from clicklift.storage import Workspace
 
 SHARED_LIBRARIES = ("feast", "mlflow.store.tracking.sqlalchemy_store", "sklearn.utils.validation")
@@ -12,5 +13,8 @@ SHARED_LIBRARIES = ("feast", "mlflow.store.tracking.sqlalchemy_store", "sklearn.
 def train(
     log: str, workspace: Workspace, config: Config, progress: Progress, clicks: str = "", ads: str = ""
 ) -> Outcome:
-    run = run_locally(training, workspace, config, progress, preload=SHARED_LIBRARIES, log=log, clicks=clicks, ads=ads)
+    server_of(workspace)  # a missing one is refused now, not after the training
+    run = run_locally(
+        training, workspace, config, progress, preload=SHARED_LIBRARIES, log=log, clicks=clicks, ads=ads
+    )
     return Outcome.model_validate_json(workspace.read(f"runs/{run}/promote/{OUTCOME}"))

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from clicklift.data.fields import MANIFEST
 from clicklift.data.settings import Format
 from clicklift.errors import InputError
+from clicklift.storage import is_remote
 
 _COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 _FORMATS: dict[str, Format] = {
@@ -27,7 +28,7 @@ _FORMATS: dict[str, Format] = {
 
 
 def source_files(location: str) -> list[Path]:
-    """The data files of a file, folder or glob, in natural order (part-2 before part-10).
+    """The data files of a file, folder or glob, here or on S3, in natural order (part-2 before part-10).
 
     In a folder, names that begin with `.` or `_` are left out, as Hive and Spark do, and so are files of
     unknown extension if there are others. Several locations, one a line, are taken in their order.
@@ -43,7 +44,7 @@ def source_files(location: str) -> list[Path]:
 
 
 def _files_at(location: str) -> list[Path]:
-    path = Path(location).expanduser()
+    path = _local(location)
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files: set[Path] = set()
     for match in matches:
@@ -60,6 +61,14 @@ def _files_at(location: str) -> list[Path]:
             f"{streams[0]} is not a regular file; logs are read more than once, so save it first"
         )
     return sorted(files, key=lambda file: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)), file))
+
+
+def _local(location: str) -> Path:
+    if not is_remote(location):
+        return Path(location).expanduser()
+    from clicklift.storage.mirror import mirror  # boto3 is optional
+
+    return mirror(location)
 
 
 def _data_files(folder: Path) -> list[Path]:

@@ -18,7 +18,7 @@ def cache_for(location: str) -> Path:
 
 
 def mirror(location: str) -> Path:
-    """A local file, folder or glob that names what the `s3://` one does. Only what has changed is downloaded."""
+    """A local file, folder or glob that names what the `s3://` one does. Only changes are downloaded."""
     bucket, _, pattern = location.removeprefix("s3://").partition("/")
     s3, cache = S3(bucket), cache_for(f"mirror of {location}")
     files, listing = cache / "files", cache / "tags.json"

@@ -31,7 +31,8 @@ class Records(Generic[_Record]):
         with suppress(FileNotFoundError):
             for number in count(known.get(self._folder) or max(self._numbers(), default=1)):
                 found = number, self._read(number)
-        if found is None and known.pop(self._folder, None):  # it has been deleted since
+        if found is None and self._folder in known:  # it has been deleted since
+            known.pop(self._folder, None)
             return self.latest()
         if found:
             known[self._folder] = found[0]

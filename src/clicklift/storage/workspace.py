@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,14 +12,14 @@ def is_remote(location: str | os.PathLike[str]) -> bool:
     return os.fspath(location).startswith("s3://")
 
 
-class Workspace(ABC):
+class Workspace:
     """Where everything that outlives a step is kept. A path appears whole or not at all, and once."""
 
     local: Path
     """The folder itself, or where a bucket's files are cached."""
 
     def __new__(cls, location: str | os.PathLike[str]) -> "Workspace":
-        """A folder, or `s3://bucket/prefix`. As with `pathlib.Path`, the instance is of the class that fits."""
+        """A folder, or `s3://bucket/prefix`. As with `Path`, the instance is of the class that fits."""
         if is_remote(location):
             from clicklift.storage.bucket import Bucket
 
@@ -29,37 +28,37 @@ class Workspace(ABC):
 
         return object.__new__(Folder)
 
-    @abstractmethod
-    def __init__(self, location: str | os.PathLike[str]) -> None: ...
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        raise NotImplementedError
 
-    @abstractmethod
-    def exists(self, path: str) -> bool: ...
+    def exists(self, path: str) -> bool:
+        raise NotImplementedError
 
-    @abstractmethod
     def names(self, folder: str) -> list[str]:
         """The sorted names of what the folder holds; none if it is absent."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def read(self, path: str) -> bytes: ...
+    def read(self, path: str) -> bytes:
+        raise NotImplementedError
 
-    @abstractmethod
     def fetch(self, path: str) -> Path:
         """A local path at which a file, or a folder from `writing` or inside one, can be read."""
+        raise NotImplementedError
 
-    @abstractmethod
     def uri(self, path: str) -> str:
         """Where other tools find it."""
+        raise NotImplementedError
 
-    @abstractmethod
     def create(self, path: str, content: bytes) -> bool:
         """Writes a file unless it exists, and says whether it did. Of racing writers exactly one wins."""
+        raise NotImplementedError
 
-    @abstractmethod
     def delete(self, path: str) -> None:
         """Removes what `create` or `writing` made, or a folder of such things, if it is there."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _publish(self, draft: Path, path: str) -> None: ...
+    def _publish(self, draft: Path, path: str) -> None:
+        raise NotImplementedError
 
     @contextmanager
     def writing(self, path: str) -> Iterator[Path]:
