@@ -15,16 +15,21 @@ def make_champion(workspace: Workspace, change: Change, after: int) -> bool:
     from clicklift.feature_repo.online import seed
     from clicklift.registry.versions import Registry
 
-    bundle = Bundle.load(workspace.fetch(change.version.bundle))
-    Pairing.live(workspace, change.version).open(workspace, bundle)
+    registry, bundle = Registry(workspace), Bundle.load(workspace.fetch(change.version.bundle))
+    try:
+        Pairing.live(workspace, change.version).open(workspace, bundle)
+    except OSError:
+        if changes(workspace).latest()[0] == after:  # else a race's winner has tidied this catalogue away
+            raise
+        return False
     # A champion must have counters from its first moment, and a race's loser must not change live ones.
     if live_records(workspace, bundle.schema.counters).latest()[1] is None:
         seed(workspace, change.version.counters)
     if not changes(workspace).append(change, after):
         return False
-    Registry(workspace).follow_champion()
     seed(workspace, change.version.counters)
     tidy(workspace)
+    registry.follow_champion()  # last, since serving does not depend on MLflow being up
     return True
 
 
@@ -36,7 +41,8 @@ def promote_by_hand(workspace: Workspace, number: int, why: str, force: bool = F
     version = find_version(workspace, number)
     if not (version.approved or force):
         raise InputError(
-            f"The gate rejected version {number}. {' '.join(version.reasons)} Add --force to promote it anyway."
+            f"The gate rejected version {number}. {' '.join(version.reasons)} "
+            "Add --force to promote it anyway."
         )
     return _apply(workspace, Change(action="promote", version=version, why=why), after)
 
