@@ -43,7 +43,7 @@ def check(
     If the check of the served log starts a training run, this runs it too.
     """
     config = _config(log, workspace, config)
-    preload = ("evidently", "feast") if log else ("evidently",)
+    preload = ("evidently", "clicklift.feature_repo", "feast") if log else ("evidently",)
     run = run_locally(monitoring, workspace, config, progress, preload=preload, log=log or "")
     result = MonitorResult.model_validate_json(workspace.read(f"runs/{run}/monitor/{OUTCOME}"))
     if result.trigger and result.trigger.start:

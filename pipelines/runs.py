@@ -7,7 +7,12 @@ from clicklift.registry.champion import OUTCOME, Outcome
 from clicklift.registry.server import server_of
 from clicklift.storage import Workspace
 
-SHARED_LIBRARIES = ("feast", "mlflow.store.tracking.sqlalchemy_store", "sklearn.utils.validation")
+SHARED_LIBRARIES = (
+    "clicklift.feature_repo",
+    "feast",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "sklearn.utils.validation",
+)
 
 
 def train(

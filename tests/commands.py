@@ -10,6 +10,7 @@ from unittest.mock import patch
 from clicklift.cli import main
 
 _LIBRARIES = (
+    "clicklift.feature_repo",
     "feast",
     "mlflow.store.tracking.sqlalchemy_store",
     "great_expectations",

@@ -11,7 +11,9 @@ from clicklift.components.step import Artifact, Step, job_of, path_of, running
 from clicklift.components.work.inputs import log_of, split_of
 from clicklift.components.work.split import NO_SIGNAL
 from clicklift.counters.definition import Definition
+from clicklift.data.sources import fingerprint
 from clicklift.ranking.examples import Examples
+from clicklift.settings import Settings
 from clicklift.signals import signal_type
 from clicklift.signals._folds import fit_forward
 from clicklift.signals.protocol import Signal
@@ -41,7 +43,18 @@ def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) ->
             scored.write_parquet(folder / _SCORED, compression="lz4")
             return ", ".join(fitted.columns)
 
-        step.produce(signal, build, decided_by=[path_of(cuts), settings.model_dump_json()])
+        step.produce(
+            signal, build, decided_by=[path_of(cuts), settings.model_dump_json(), _named_files(settings)]
+        )
+
+
+def _named_files(settings: Settings) -> str:
+    """A fingerprint of the word vectors or the encoder's folder, which can change under the same name."""
+    names = (getattr(settings, key, None) for key in ("vectors", "model"))
+    paths = [Path(name).expanduser() for name in names if name]
+    return fingerprint(
+        [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
+    )
 
 
 def _build_nothing(folder: Path) -> str:

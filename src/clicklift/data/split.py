@@ -15,12 +15,15 @@ from clicklift.errors import InputError
 from clicklift.settings import Moment, Settings
 
 _FEW_CLICKS = 10_000
+_DRIFT_FOLDS = 2
 _ROWS_A_CLICK = 4  # further unclicked rows add little
 _NEVER_SAMPLED = 200_000
 
 
 class SplitSettings(Settings):
     holdout_from: Moment | None = None
+    drift_from: Moment | None = None
+    """When traffic changed. The stack is calibrated on the rows from then to the holdout."""
     holdout_share: float = Field(0.15, gt=0, lt=1)
     holdout_clicks: int = Field(50_000, gt=0)
     folds: int = Field(5, ge=2)
@@ -41,6 +44,7 @@ class Split(BaseModel):
     folds: list[datetime]
     stack_from: datetime
     stopping_from: datetime
+    drift_from: datetime | None = None
     holdout_from: datetime
     sampler: Sampler
 
@@ -78,8 +82,19 @@ def split_log(log: Log, settings: SplitSettings, seed: int) -> Split:
     stack_from = log.files[0].first if small or not scored.totals.clicks else first_fold
     stack_window = training.window(stack_from)
     rows = min(settings.stack_rows, max(_NEVER_SAMPLED, _ROWS_A_CLICK * stack_window.totals.clicked_rows))
+    folds = {first_fold, *(time_at_share(scored, i / count) for i in range(1, count))}
+    if settings.drift_from:
+        drifted = scored.window(settings.drift_from)
+        if not drifted.totals.clicks:
+            raise InputError(
+                f"There are no clicks from split.drift_from up to the holdout ({holdout_from:%Y-%m-%d %H:%M:%S}). "
+                "Remove it, or set a later split.holdout_from."
+            )
+        # The served signals will have learned the change, so the stack has to see scores of ones that have.
+        folds |= {time_at_share(drifted, i / _DRIFT_FOLDS) for i in range(1, _DRIFT_FOLDS)}
     return Split(
-        folds=sorted({first_fold, *(time_at_share(scored, i / count) for i in range(1, count))}),
+        folds=sorted(folds),
+        drift_from=settings.drift_from,
         stack_from=stack_from,
         stopping_from=time_at_share(stack_window, 1 - settings.stopping_share),
         holdout_from=holdout_from,

@@ -95,9 +95,10 @@ def decide(
 
     trained = bundle_config(workspace.fetch(version.bundle))
     holdout = min(len(clicked) // 2, trained.split.holdout_clicks)
+    cuts = {"drift_from": since, "holdout_from": clicked[-holdout] if since else None}
     trained = trained.model_copy(
         update={
-            "split": trained.split.model_copy(update={"holdout_from": clicked[-holdout] if since else None}),
+            "split": trained.split.model_copy(update=cuts),
             "exclude": _exclusions(
                 workspace, version, times["timestamp"], [*trained.exclude, *excluded], settings
             ),

@@ -65,8 +65,9 @@ def fit_stack(examples: Examples, roles: Mapping[str, Role], settings: StackSett
     booster = lgb.train(params, everything.set_weight(examples.evidence).set_init_score(start), trees)
     forest = Forest.from_lightgbm(booster)
     # Aggregated rows were not weighted by their impressions, but calibration is.
-    expected = examples.weight @ sigmoid(start + forest.raw_scores(matrix))
-    layout.offset.bias += float(np.log(examples.base_ctr * examples.weight.sum() / expected))
+    current = slice(None) if examples.drifted is None else examples.drifted
+    expected = examples.weight[current] @ sigmoid(start + forest.raw_scores(matrix))[current]
+    layout.offset.bias += float(np.log(max(examples.clicks[current].sum(), 1e-9) / expected))
     return Fitted(Stack(layout, forest, booster.model_to_string()), booster.num_trees(), losses)
 
 

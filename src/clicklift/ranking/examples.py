@@ -39,6 +39,7 @@ class Examples:
     weight: Doubles
     impressions: Doubles  # as logged: above 1 only in aggregated rows
     stopping: NDArray[np.bool_]  # the newest rows
+    drifted: NDArray[np.bool_] | None = None  # the rows since traffic changed, if it has
 
     @classmethod
     def read(
@@ -63,6 +64,7 @@ class Examples:
             weight=(rows[WEIGHT] * rows[SAMPLE_WEIGHT]).to_numpy(),
             impressions=rows["impressions"].cast(pl.Float64).to_numpy(),
             stopping=(rows["timestamp"] >= split.stopping_from).to_numpy(),
+            drifted=(rows["timestamp"] >= split.drift_from).to_numpy() if split.drift_from else None,
         )
 
     def head(self, count: int, stopping_share: float) -> Self:
