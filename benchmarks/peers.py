@@ -5,7 +5,7 @@ holdout, and predicts the holdout. With counters it gets every counter feature t
 traffic's recent CTR as its offset. Without, its offset is the training rows' CTR.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import catboost
 import numpy as np
@@ -111,7 +111,12 @@ def vowpal_wabbit(task, folder):
 
 
 def cat_boost(task):
-    """The holdout's CTRs and the chosen settings. The tuning rows also stop it early."""
+    """The holdout's CTRs and the chosen settings. The tuning rows also stop it early.
+
+    It gets no user id: its target statistics would read the labels of the same hit's earlier rows, which
+    wrecks its calibration.
+    """
+    task = replace(task, fields=task.fields.model_copy(update={"context_ids": ()}))
     frame = task.rows.select(
         *(spaced_words(task.rows[name]) for name in task.texts),
         pl.col(task.ids).fill_null(""),
@@ -134,7 +139,7 @@ def cat_boost(task):
 
     def model(depth, trees):
         parameters = {"loss_function": "CrossEntropy", "learning_rate": 0.15, "rsm": 0.3, "has_time": True}
-        parameters |= {"max_ctr_complexity": 1, "thread_count": 1}
+        parameters |= {"max_ctr_complexity": 1}
         quiet = {"verbose": False, "allow_writing_files": False}
         return catboost.CatBoost(parameters | quiet | BAG_OF_WORDS | {"depth": depth, "iterations": trees})
 

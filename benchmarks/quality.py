@@ -19,7 +19,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import yaml
-from logs import home_depot_log, validated
 
 from clicklift.config import load_config
 from clicklift.counters.definition import Definition
@@ -35,6 +34,7 @@ from clicklift.ranking.examples import feature_roles
 from clicklift.ranking.settings import DEFAULT_SIGNALS
 from clicklift.registry.champion import EVALUATION
 from clicklift.simulator.world import write_simulation
+from logs import home_depot_log, validated
 
 ENCODER = {"model": "sentence-transformers/all-MiniLM-L6-v2", "exact": False}
 UPWORTHY = {
