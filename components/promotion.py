@@ -4,6 +4,7 @@ from clicklift.counters.live import live_records
 from clicklift.errors import ClickliftError, InputError
 from clicklift.ranking.bundle import Bundle
 from clicklift.registry.champion import Change, changes, lineage
+from clicklift.registry.server import server_of
 from clicklift.storage import Workspace
 
 # Feast and MLflow take seconds to import, which a rejected run need not spend.
@@ -11,11 +12,11 @@ from clicklift.storage import Workspace
 
 def make_champion(workspace: Workspace, change: Change, after: int) -> bool:
     """Records the change if record `after` is still the newest, and says whether it did."""
-    from clicklift.catalogue.store import Pairing, tidy
+    from clicklift.catalogue.store import Pairing
     from clicklift.feature_repo.online import seed
-    from clicklift.registry.versions import Registry
 
-    registry, bundle = Registry(workspace), Bundle.load(workspace.fetch(change.version.bundle))
+    server_of(workspace)  # a missing one is refused before anything changes
+    bundle = Bundle.load(workspace.fetch(change.version.bundle))
     try:
         Pairing.live(workspace, change.version).open(workspace, bundle)
     except OSError:
@@ -27,10 +28,19 @@ def make_champion(workspace: Workspace, change: Change, after: int) -> bool:
         seed(workspace, change.version.counters)
     if not changes(workspace).append(change, after):
         return False
+    follow_up(workspace, change)
+    return True
+
+
+def follow_up(workspace: Workspace, change: Change) -> None:
+    """What comes after the record of a change. Doing it again does no harm."""
+    from clicklift.catalogue.store import tidy
+    from clicklift.feature_repo.online import seed
+    from clicklift.registry.versions import Registry
+
     seed(workspace, change.version.counters)
     tidy(workspace)
-    registry.follow_champion()  # last, since serving does not depend on MLflow being up
-    return True
+    Registry(workspace).follow_champion()  # last, since serving does not depend on MLflow being up
 
 
 def promote_by_hand(workspace: Workspace, number: int, why: str, force: bool = False) -> Change:

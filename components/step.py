@@ -23,6 +23,8 @@ from clicklift.errors import ClickliftError, InputError
 from clicklift.hashing import digest
 from clicklift.storage import Workspace, parse_stored
 
+_KEY = "key.txt"
+
 
 class Artifact(Protocol):
     """The part of KFP's artifacts that steps use."""
@@ -86,18 +88,37 @@ class Step:
         `decided_by` is all that decides the folder's content, besides the code. With it, the output of an
         earlier run is reused where there is one, so an interrupted run resumes.
         """
-        known = decided_by and f"steps/{digest(self.name, code_version(), *decided_by)}.json"
-        if known and self.workspace.exists(known):
-            output, self.reused = parse_stored(Output, self.workspace.read(known), known), True
-        else:
-            self.workspace.delete(self.own_path)  # left by an earlier attempt of this task
+        key = digest(self.name, code_version(), *decided_by) if decided_by else ""
+        known = f"steps/{key}.json"
+        output = self._finished(known) if key else None
+        self.reused = output is not None
+        if output is None:
+            self._clear_earlier_attempt(key)
             with self.workspace.writing(self.own_path) as folder:
                 output = Output(path=self.own_path, summary=build(folder))
-            if known:
+                (folder / _KEY).write_text(key)
+            if key:
                 self.workspace.create(known, output.model_dump_json().encode())
         self.summary = output.summary
         artifact.metadata.update(path=output.path, summary=output.summary)
         Path(artifact.path).write_text(_Pointer(job=self.job, output=output).model_dump_json(), "utf-8")
+
+    def _finished(self, record: str) -> Output | None:
+        if not self.workspace.exists(record):
+            return None
+        output = parse_stored(Output, self.workspace.read(record), record)
+        if self.workspace.exists(output.path):
+            return output
+        self.workspace.delete(record)  # its run has been deleted
+        return None
+
+    def _clear_earlier_attempt(self, key: str) -> None:
+        if self.workspace.exists(self.own_path):
+            if self.workspace.read(f"{self.own_path}/{_KEY}").decode() != key:  # a champion may depend on it
+                raise InputError(
+                    f"The run {self.job.run!r} exists, with other inputs. Leave `run` empty for a new name."
+                )
+            self.workspace.delete(self.own_path)
 
 
 @contextmanager

@@ -8,8 +8,9 @@ for _stream in (1, 2):  # what libraries say as they load is not for the termina
 gc.disable()  # imports make no garbage, and collecting takes a quarter of their time
 
 import kfp.dsl.executor_main  # noqa: E402, F401
+import numpy as np  # noqa: E402
 
 import clicklift.components.step  # noqa: E402, F401
 from clicklift.hashing import combine  # noqa: E402
 
-combine(0, 0)  # numba takes half a second to load its first kernel
+combine(np.int64(0), np.int64(0))  # numba takes half a second to load its first kernel

@@ -75,19 +75,19 @@ def create_app(current: Callable[[], "Live"]) -> Starlette:
 
 async def _predict(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> PredictReply:
     snapshot = live.snapshot
-
-    def answer() -> PredictReply:
-        return snapshot.predict(_parse(snapshot.requests.predict, body, watch), watch.lap, live.served.record)
-
-    return await _scored(answer, is_slow=len(body) > _SMALL_BODY_BYTES or bool(snapshot.bundle.first_stack))
+    request = await _parse(snapshot.requests.predict, body, watch)
+    return await _scored(
+        lambda: snapshot.predict(request, watch.lap, live.served.record),
+        is_slow=bool(len(body) > _SMALL_BODY_BYTES or snapshot.bundle.first_stack),
+    )
 
 
 async def _rank(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> RankReply:
     snapshot = live.snapshot
-    request = _parse(snapshot.requests.rank, body, watch)
+    request = await _parse(snapshot.requests.rank, body, watch)
     reply = await _scored(
         lambda: snapshot.rank(request, watch.lap, live.served.record),
-        is_slow=bool(request.get("explain") or snapshot.bundle.first_stack),
+        is_slow=bool(request.get("explain") or len(body) > _SMALL_BODY_BYTES or snapshot.bundle.first_stack),
     )
     if not reply["ads"]:
         metrics.EMPTY.inc()
@@ -95,7 +95,7 @@ async def _rank(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> Rank
 
 
 async def _feedback(live: "Live", body: bytearray, watch: metrics.Stopwatch) -> FeedbackReply:
-    events = _parse(FEEDBACK, body, watch)["events"]
+    events = (await _parse(FEEDBACK, body, watch))["events"]
     try:
         return {"accepted": await asyncio.wrap_future(live.served.acknowledge(events))}
     except Unavailable as error:
@@ -110,8 +110,10 @@ async def _scored(answer: Callable[[], _Reply], is_slow: bool) -> _Reply:
     return reply
 
 
-def _parse(kind: TypeAdapter[_Parsed], body: bytearray, watch: metrics.Stopwatch) -> _Parsed:
+async def _parse(kind: TypeAdapter[_Parsed], body: bytearray, watch: metrics.Stopwatch) -> _Parsed:
     try:
+        if len(body) > _SMALL_BODY_BYTES:
+            return await run_in_threadpool(kind.validate_json, body)
         return kind.validate_json(body)
     except ValidationError as error:
         raise InputError(describe_problems(error)) from error

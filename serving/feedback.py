@@ -42,7 +42,7 @@ class FeedbackEvent(TypedDict):
 
 @with_config(_STRICT)
 class FeedbackRequest(TypedDict):
-    events: Annotated[list[FeedbackEvent], Field(max_length=MAX_EVENTS)]
+    events: Annotated[list[FeedbackEvent], Field(max_length=MAX_EVENTS, fail_fast=True)]
 
 
 class FeedbackReply(TypedDict):

@@ -24,10 +24,17 @@ DEFAULT_K = 12
 
 _CONTEXT = ("timestamp", "hit_id", "query", "user_id", "site", "position", "depth")
 _AD = ("title", "description", "campaign_id", "advertiser_id", "bid", "position")
+_AMOUNTS = ("position", "depth", "bid")
 _WHOLE = re.compile(r"-?[0-9]+\.0")
 
 Values = Mapping[str, Any]
 """A validated context or ad, by column."""
+
+
+def _within(limit: int, text: str) -> str:
+    if 4 * len(text) > limit and len(text.encode()) > limit:
+        raise ValueError(f"longer than {limit:,} bytes")
+    return text
 
 
 def _as_id(value: object) -> str | None:
@@ -38,9 +45,7 @@ def _as_id(value: object) -> str | None:
         if isinstance(value, float) and not (abs(value) < 2**53 and value.is_integer()):
             raise ValueError("a number with a fraction, or this large, loses digits; send the id as a string")
         return str(value).lower() if isinstance(value, bool) else str(int(value))
-    if len(value) > MAX_ID_BYTES:
-        raise ValueError(f"longer than {MAX_ID_BYTES:,} characters")
-    value = value.strip()
+    value = _within(MAX_ID_BYTES, value).strip()
     return value[:-2] if value.endswith(".0") and _WHOLE.fullmatch(value) else value or None
 
 
@@ -51,17 +56,18 @@ def _not_empty(value: str | None) -> str:
 
 
 def _in_utc(zone: ZoneInfo, moment: datetime) -> datetime:
-    if not 1970 <= moment.year < 3000:
-        raise ValueError("expected a time between the years 1970 and 3000")
+    if not 1990 <= moment.year < 2100:
+        raise ValueError("expected a time between the years 1990 and 2100")
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
 
 
 Id = Annotated[str | None, PlainValidator(_as_id, json_schema_input_type=str | int)]
-_Text = Annotated[str, Field(max_length=MAX_TEXT_BYTES)]
+_Text = Annotated[str, Field(max_length=MAX_TEXT_BYTES), AfterValidator(partial(_within, MAX_TEXT_BYTES))]
 _Number = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+_Amount = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
 _NamedId = Annotated[Id, AfterValidator(_not_empty)]
 _Listed = Annotated[
-    dict[str, Annotated[list[_NamedId], Field(max_length=MAX_LISTED_VALUES)]],
+    dict[str, Annotated[list[_NamedId], Field(max_length=MAX_LISTED_VALUES, fail_fast=True)]],
     Field(max_length=MAX_LISTED_COLUMNS),
 ]
 _RANK_OPTIONS: dict[str, Any] = {
@@ -86,9 +92,9 @@ class RequestTypes:
             context_columns += [*each.context.text, *each.context.categorical, *each.context.numeric]
             ad_columns += [*each.ad.text, *each.ad.categorical, *each.ad.numeric, *each.pair.numeric]
             self._kinds |= {name: kind_of(name, each) for name in (*STANDARD_COLUMNS, *each.declared)}
-        context = NotRequired[self._object("Context", context_columns)]  # type: ignore[valid-type]
+        context = NotRequired[self._object("Context", context_columns)]
         ad = self._object("Ad", ad_columns, ad_id=_NamedId)
-        ads = Annotated[list[ad], Field(max_length=MAX_ADS_IN_HIT)]  # type: ignore[valid-type]
+        ads = Annotated[list[ad], Field(max_length=MAX_ADS_IN_HIT, fail_fast=True)]  # type: ignore[valid-type]
         self.predict: TypeAdapter[Values] = TypeAdapter(
             self._object("PredictRequest", ["hit_id"], context=context, ads=ads)
         )
@@ -108,6 +114,7 @@ class RequestTypes:
     def _object(self, name: str, columns: Sequence[str], **others: Any) -> Any:
         time = Annotated[datetime, AfterValidator(partial(_in_utc, self._zone))]
         types: dict[str, Any] = {"time": time, "text": _Text, "id": Id, "number": _Number}
-        fields = {column: NotRequired[types[self._kinds[column]] | None] for column in columns}
+        kinds = {column: _Amount if column in _AMOUNTS else types[self._kinds[column]] for column in columns}
+        fields = {column: NotRequired[kind | None] for column, kind in kinds.items()}
         kind = TypedDict(name, others | fields)  # type: ignore[misc]
         return with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(kind)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from clicklift.components.promotion import make_champion
+from clicklift.components.promotion import follow_up, make_champion
 from clicklift.components.step import Artifact, Step, job_of, running
 from clicklift.components.work.inputs import Candidate, candidate_of
 from clicklift.registry.champion import OUTCOME, Change, Outcome, changes
@@ -32,6 +32,7 @@ def _try(step: Step, candidate: Candidate) -> list[str]:
     by_hand = f"`clicklift models promote {candidate.version.number}` makes it champion."
     _, latest = changes(step.workspace).latest()
     if latest and latest.version.run == step.job.run:  # an earlier attempt of this task got this far
+        follow_up(step.workspace, latest)
         return []
     if step.config.promotion == "manual":
         return [f"The gate approved it, but promotion is manual. {by_hand}"]

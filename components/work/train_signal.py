@@ -50,7 +50,7 @@ def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) ->
 
 def _named_files(settings: Settings) -> str:
     """A fingerprint of the word vectors or the encoder's folder, which can change under the same name."""
-    names = (getattr(settings, key, None) for key in ("vectors", "model"))
+    names = (getattr(settings, key, None) for key in ("file", "model"))
     paths = [Path(name).expanduser() for name in names if name]
     return fingerprint(
         [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]

@@ -25,7 +25,7 @@ _MAX_BYTES, _MAX_DEPTH = 1 << 20, 32
 class Config(LogSettings):
     split: SplitSettings = SplitSettings()
     counters: CounterSettings = CounterSettings()
-    signals: dict[str, SerializeAsAny[Settings]] = Field(DEFAULT_SIGNALS, validate_default=True)  # type: ignore[assignment]
+    signals: dict[str, SerializeAsAny[Settings]] = Field(DEFAULT_SIGNALS, validate_default=True)
     stack: StackSettings = StackSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     gate: GateSettings = GateSettings()
@@ -92,7 +92,7 @@ class _Loader(yaml.SafeLoader):
     billions of values.
     """
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError(
                 f"line {self.peek_event().start_mark.line + 1} has an alias; write the value out"

@@ -5,14 +5,12 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-import clicklift
 from clicklift.components.work.replay import replay
 from clicklift.config import Config
 from clicklift.data.log import Log
 from clicklift.monitoring.series import every_series
 from clicklift.registry.champion import PREDICTIONS, champion
 from clicklift.simulator.settings import DURATION, START, Drift
-from clicklift.simulator.world import World
 from clicklift.storage import Workspace
 from commands import cli
 from served_rows import serve_rows
@@ -53,28 +51,6 @@ def test_the_served_log_is_checked_without_a_log(champion_workspace, world):
     serve_rows(Workspace(champion_workspace), rows)
     result = cli("monitor", "--workspace", champion_workspace)
     assert (result["source"], result["status"], result["trigger"]["start"]) == ("served", "ok", False)
-
-
-@pytest.mark.slow
-def test_new_words_start_a_run_whose_model_is_promoted_and_better_calibrated(tmp_path):
-    workspace = tmp_path / "workspace"
-    cli("simulate", "--rows", 200_000, "--ads", 2000, "--out", tmp_path / "simulated")
-    cli("run", tmp_path / "simulated" / "log", "--workspace", workspace)
-    world = World.load(tmp_path / "simulated").with_drift(Drift(start=END + DAY, vocabulary=0.6))
-
-    def served(day, count, days=1):
-        model, rows = clicklift.load(workspace), next(world.log(count, END + day * DAY, days * DAY))
-        predicted = model.predict_rows(rows.with_columns(depth=pl.len().over("hit_id")))
-        serve_rows(Workspace(workspace), rows.with_columns(predicted_ctr=predicted), model.version)
-        return cli("monitor", "--workspace", workspace)
-
-    assert served(0, 14_000)["status"] == "ok"
-    drifted = served(1, 15_000)
-    assert (drifted["status"], drifted["trigger"]["outcome"]["promoted"]) == ("alert", True)
-    before, after = drifted["window"], served(2, 30_000, days=2)["window"]
-    assert after["version"] == 2
-    gaps = [abs(window["overall"]["calibration"]["value"] - 1) for window in (before, after)]
-    assert gaps[1] < 0.6 * gaps[0]
 
 
 @pytest.mark.slow

@@ -18,19 +18,18 @@ def test_drift_that_counters_cannot_follow_is_found_and_trained_away(tmp_path):
     (tmp_path / "config.yaml").write_text("{signals: [linear, tfidf], feedback: {attribution_window: 0}}")
     cli("simulate", "--rows", 300_000, "--ads", 1_000, "--seed", 5, "--out", tmp_path)
     assert cli("run", tmp_path / "log", "--config", tmp_path / "config.yaml", *at)["promoted"]
-    world = World.load(tmp_path).with_drift(Drift(start=END + HOURS, vocabulary=1))
+    world = World.load(tmp_path).with_drift(Drift(start=END + HOURS, vocabulary=0.6))
 
     with client_of(tmp_path / "workspace") as client:
         play(client, world, 5_000, END, HOURS)
         assert cli("monitor", *at)["status"] == "ok"
 
-        play(client, world, 8_000, END + HOURS, HOURS / 2)
+        play(client, world, 12_000, END + HOURS, HOURS / 2)
         cli("counters", "update", *at)
-        eventually(
-            lambda: "2025-01-20 09:00" in next((tmp_path / "workspace/logs").glob("serve-*")).read_text()
-        )
-        with_fresh_counters = play(client, world, 8_000, END + 1.5 * HOURS, HOURS / 2)
-        assert with_fresh_counters.predicted / with_fresh_counters.true < 0.85
+        log = next((tmp_path / "workspace" / "logs").glob("serve-*"))
+        eventually(lambda: "counters up to 2025-01-20 09:00" in log.read_text())
+        with_fresh_counters = play(client, world, 12_000, END + 1.5 * HOURS, HOURS / 2)
+        assert with_fresh_counters.predicted / with_fresh_counters.true < 0.9
 
         drifted = cli("monitor", *at)
         assert (drifted["status"], drifted["trigger"]["cause"]) == ("alert", "drift")

@@ -16,7 +16,7 @@ split: {holdout_from: 2014-11-01}
 def test_mind(datasets, tmp_path):
     cli("import", "mind", datasets / "mind", "--out", tmp_path)
     config = tmp_path / "clicklift.yaml"
-    config.write_text(config.read_text() + "split: {holdout_from: 2019-11-13}\n")
+    assert "2019-11-13" in config.read_text()
     outcome = cli("run", tmp_path / "log", "--config", config, "--workspace", tmp_path / "workspace")
     assert outcome["promoted"], outcome["reasons"]
     assert outcome["llp"] >= 0.35

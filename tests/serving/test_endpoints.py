@@ -108,6 +108,8 @@ def test_a_query_that_matches_nothing_gets_no_ads(client, context):
         ("/predict", '{"ads": ', "JSON"),
         ("/rank", '{"context": {"query": "' + "a" * 40_000 + '"}}', "context.query"),
         ("/rank", '{"context": {"timestamp": "yesterday"}}', "context.timestamp"),
+        ("/rank", '{"context": {"query": "' + "я" * 20_000 + '"}}', "bytes"),
+        ("/rank", '{"context": {"position": -1}}', "context.position"),
         ("/rank", '{"k": 0}', "k"),
         ("/rank", '{"k": 1001}', "k"),
         ("/rank", '{"exclude": {"campain_id": ["c"]}}', "did you mean 'campaign_id'"),

@@ -43,7 +43,7 @@ def import_mind(source: Path, out: Path) -> Imported:
                 draft.append(rows)
                 days += rows["timestamp"].dt.date().unique().to_list()
 
-        notes = (
+        notes: tuple[str, ...] = (
             f"Imported from MIND. The query is the last {HISTORY} titles in the user's history.",
             "The order of a hit's items is not their position, so the log has none.",
         )

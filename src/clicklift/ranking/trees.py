@@ -55,7 +55,7 @@ class Forest:
         """
         if features.ndim != 2 or len(features) != self.features:
             raise ValueError(f"expected an array of ({self.features}, rows), got {features.shape}")
-        return _score(np.require(features, np.float32, "CW"), *self.layout)
+        return _score(np.require(features, np.float32, ["C", "W"]), *self.layout)
 
     def save(self, folder: Path) -> None:
         save_arrays(folder, self.layout._asdict())
