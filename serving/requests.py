@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, Any, NotRequired
 from zoneinfo import ZoneInfo
 
@@ -104,12 +104,10 @@ class RequestTypes:
 
     def frame(self, rows: Sequence[Values], columns: Sequence[str]) -> pl.DataFrame:
         """The rows' values in the types that validation gives a log's."""
-        return pl.DataFrame([self._column(name, [row.get(name) for row in rows]) for name in columns])
-
-    def _column(self, name: str, values: list[Any]) -> pl.Series:
-        if self._kinds[name] == "time":  # polars takes far longer over a datetime than over its number
-            return pl.Series(name, [(time - EPOCH) // MICROSECOND for time in values], pl.Int64).cast(TIME)
-        return pl.Series(name, values, pl.Float64 if self._kinds[name] == "number" else pl.String)
+        build = _cached_column if len(rows) == 1 else _column
+        return pl.DataFrame(
+            [build(name, self._kinds[name], tuple(row.get(name) for row in rows)) for name in columns]
+        )
 
     def _object(self, name: str, columns: Sequence[str], **others: Any) -> Any:
         time = Annotated[datetime, AfterValidator(partial(_in_utc, self._zone))]
@@ -118,3 +116,12 @@ class RequestTypes:
         fields = {column: NotRequired[kind | None] for column, kind in kinds.items()}
         kind = TypedDict(name, others | fields)  # type: ignore[misc]
         return with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(kind)
+
+
+def _column(name: str, kind: Kind, values: tuple[Any, ...]) -> pl.Series:
+    if kind == "time":  # polars takes far longer over a datetime than over its number
+        return pl.Series(name, [(time - EPOCH) // MICROSECOND for time in values], pl.Int64).cast(TIME)
+    return pl.Series(name, values, pl.Float64 if kind == "number" else pl.String)
+
+
+_cached_column = lru_cache(256)(_column)  # most of a context's values come again and again

@@ -58,7 +58,7 @@ class Catalogue:
         return cls(ads, side, bids, groups, index, manifest.encoded)
 
     def ids(self, rows: Ints) -> list[str]:
-        return self._ids.gather(rows).to_list()
+        return [self._ids[row] for row in rows.tolist()]  # `gather` plans a query, which takes far longer
 
     @cached_property
     def _ids(self) -> pl.Series:
