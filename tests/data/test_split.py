@@ -25,6 +25,7 @@ def log_of(folder, hits=1000, hits_a_time=1, clicks=(1, 0, 0), per_partition=170
             "hit_id": [f"{number:06d}" for number in hit],
             "ad_id": "a",
             "clicks": np.tile(clicks, hits),
+            "impressions": max(*clicks, 1),
         }
     )
     return write_log(folder, rows, Fields(), per_partition)
@@ -51,9 +52,28 @@ def test_a_large_log_gives_the_stack_its_newest_clicks(tmp_path, stack_clicks, f
     assert split.stack_from == split.folds[0] < split.stopping_from
 
 
+def test_no_fold_spans_the_start_of_drift(tmp_path):
+    split = split_log(log_of(tmp_path), SplitSettings(drift_from=minute(809.5)), 0)
+    assert split.folds == [minute(number) for number in (170, 340, 510, 680, 810, 830)]
+
+
 def test_the_holdout_is_cut_to_the_newest_clicks(tmp_path):
     log = log_of(tmp_path)
     assert split_log(log, SplitSettings(holdout_clicks=40), 0).holdout(log).totals.clicks == 40
+
+
+def test_the_holdout_of_an_aggregated_log_is_cut_by_clicked_rows(tmp_path):
+    log = log_of(tmp_path, clicks=(4000, 0))
+    assert split_log(log, SplitSettings(), 0).holdout(log).totals.hits == 150
+
+
+@pytest.mark.parametrize(("days", "stack_from", "stopping"), [(2, 0, 25), (3, 1, 25), (10, 6, 100)])
+def test_a_log_with_only_dates_has_rows_before_its_stopping_rows(tmp_path, days, stack_from, stopping):
+    log = log_of(tmp_path, hits=100 * days, hits_a_time=100)
+    split = split_log(log, SplitSettings(stack_clicks=50), 0)
+    rows = pl.concat(split.stack_window(log).partitions())
+    assert split.stack_from == split.folds[0] == minute(stack_from)
+    assert split.stops(rows).tolist() == [False] * (rows.height - 3 * stopping) + [True] * 3 * stopping
 
 
 @pytest.mark.parametrize("hits_a_time", [7, 400, 999])
@@ -79,6 +99,7 @@ def test_counters_are_joined_to_the_stacks_sample_and_the_whole_holdout(tmp_path
     [
         ({}, {"holdout_from": "2023-01-01"}, "Choose a time inside it"),
         ({}, {"holdout_from": "2025-01-01"}, "Choose a time inside it"),
+        ({}, {"drift_from": minute(900)}, "no clicks from split.drift_from"),
         ({"hits_a_time": 1000}, {}, "Every row has the timestamp"),
         ({"clicks": (0, 0)}, {}, "no clicks"),
         ({"clicks": (1, 1)}, {}, "only clicks"),

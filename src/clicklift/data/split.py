@@ -15,7 +15,6 @@ from clicklift.errors import InputError
 from clicklift.settings import Moment, Settings
 
 _FEW_CLICKS = 10_000
-_DRIFT_FOLDS = 2
 _ROWS_A_CLICK = 4  # further unclicked rows add little
 _NEVER_SAMPLED = 200_000
 
@@ -26,6 +25,7 @@ class SplitSettings(Settings):
     """When traffic changed. The stack is calibrated on the rows from then to the holdout."""
     holdout_share: float = Field(0.15, gt=0, lt=1)
     holdout_clicks: int = Field(50_000, gt=0)
+    """The holdout is cut to the newest rows that hold this many clicked ones."""
     folds: int = Field(5, ge=2)
     stack_clicks: int = Field(100_000, gt=0)
     """The stack learns from the newest rows that hold this many clicked ones."""
@@ -44,6 +44,8 @@ class Split(BaseModel):
     folds: list[datetime]
     stack_from: datetime
     stopping_from: datetime
+    stopping_hit: int = 0
+    """The first stopping hit, where all the stack's rows have one time."""
     drift_from: datetime | None = None
     holdout_from: datetime
     sampler: Sampler
@@ -56,6 +58,10 @@ class Split(BaseModel):
 
     def holdout(self, log: Log) -> Log:
         return log.window(self.holdout_from)
+
+    def stops(self, rows: pl.DataFrame) -> NDArray[np.bool_]:
+        """Which of the stack's rows are its stopping rows."""
+        return ((rows["timestamp"] >= self.stopping_from) & (rows[HIT] >= self.stopping_hit)).to_numpy()
 
     def needs_counters(self, rows: pl.DataFrame) -> NDArray[np.bool_]:
         """Which rows the stack learns from or is judged on."""
@@ -73,8 +79,12 @@ def split_log(log: Log, settings: SplitSettings, seed: int) -> Split:
     _check_sides(log, training, holdout_from, settings)
     first_fold = max(
         time_at_share(training, 1 / settings.folds),
-        _time_of_newest_clicks(training, settings.stack_clicks, count_rows=True),
+        _time_of_newest_clicks(training, settings.stack_clicks),
     )
+    if first_fold == training.last_time() > training.first_time():
+        # Early stopping wants two times, and the signals want one before those.
+        previous = training.window(end=first_fold).last_time()
+        first_fold = previous if previous > training.first_time() else first_fold
     scored = training.window(first_fold)
     count = round(settings.folds * scored.totals.hits / training.totals.hits)
     # Rows before the first fold lack the supervised signals' columns; only a small log cannot spare them.
@@ -87,16 +97,19 @@ def split_log(log: Log, settings: SplitSettings, seed: int) -> Split:
         drifted = scored.window(settings.drift_from)
         if not drifted.totals.clicks:
             raise InputError(
-                f"There are no clicks from split.drift_from up to the holdout ({holdout_from:%Y-%m-%d %H:%M:%S}). "
-                "Remove it, or set a later split.holdout_from."
+                "There are no clicks from split.drift_from up to the holdout "
+                f"({holdout_from:%Y-%m-%d %H:%M:%S}). Remove it, or set a later split.holdout_from."
             )
-        # The served signals will have learned the change, so the stack has to see scores of ones that have.
-        folds |= {time_at_share(drifted, i / _DRIFT_FOLDS) for i in range(1, _DRIFT_FOLDS)}
+        # Scores sink where a signal meets the change, and recover as it learns. A fold's scores are levelled
+        # as a whole, so one that spanned the change would keep that dip, and the bias would overshoot.
+        folds |= {drifted.first_time(), time_at_share(drifted, 0.5)}
+    one_time = stack_window.first_time() == stack_window.last_time()
     return Split(
         folds=sorted(folds),
         drift_from=settings.drift_from,
         stack_from=stack_from,
         stopping_from=time_at_share(stack_window, 1 - settings.stopping_share),
+        stopping_hit=_hit_at_share(stack_window, 1 - settings.stopping_share) if one_time else 0,
         holdout_from=holdout_from,
         sampler=Sampler.capped(stack_window.totals, rows, seed),
     )
@@ -107,9 +120,8 @@ def time_at_share(log: Log, share: float) -> datetime:
 
     Where that is the window's first time, as in a log with only dates, it is the next one if there is any.
     """
-    first_hit, first_time = next(log.partitions([HIT, "timestamp"])).row(0)
-    wanted = first_hit + int(share * log.totals.hits)
-    found = first_time
+    wanted = _hit_at_share(log, share)
+    found = first_time = log.first_time()
     for rows in log.partitions([HIT, "timestamp"]):
         later = rows.filter(pl.col(HIT) >= wanted, pl.col("timestamp") > first_time)
         if later.height:
@@ -118,11 +130,14 @@ def time_at_share(log: Log, share: float) -> datetime:
     return found
 
 
-def _time_of_newest_clicks(log: Log, clicks: int, count_rows: bool = False) -> datetime:
-    """The latest time from which the window has this many clicks (or clicked rows); else its start."""
+def _hit_at_share(log: Log, share: float) -> int:
+    return int(next(log.partitions([HIT]))[HIT][0]) + int(share * log.totals.hits)
+
+
+def _time_of_newest_clicks(log: Log, clicks: int) -> datetime:
+    """The latest time from which the window has this many clicked rows; else its start."""
     for scan in reversed(list(log.scans())):
-        counted = pl.col("clicks").sign() if count_rows else pl.col("clicks")
-        rows = scan.select("timestamp", newer=counted.cum_sum(reverse=True)).collect()
+        rows = scan.select("timestamp", newer=pl.col("clicks").sign().cum_sum(reverse=True)).collect()
         enough = rows.filter(pl.col("newer") >= clicks)
         if enough.height:
             return enough["timestamp"][-1]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from clicklift.arrays import Doubles
 from clicklift.counters.definition import POSITION, Definition
-from clicklift.data.fields import ROW, WEIGHT
+from clicklift.data.fields import HIT, ROW, WEIGHT
 from clicklift.data.log import Log
 from clicklift.data.sampling import SAMPLE_WEIGHT
 from clicklift.data.split import Split
@@ -48,7 +48,7 @@ class Examples:
         """With every feature: the rows' own, the joined `counters` and each signal's `scored`."""
         fields, window = log.fields, split.stack_window(log)
         rows = pl.concat(
-            split.sampler.partitions(window, ["impressions", *fields.categorical, *fields.numeric])
+            split.sampler.partitions(window, [HIT, "impressions", *fields.categorical, *fields.numeric])
         )
         schema = Schema.fit(rows, fields, definition)
         parts = [schema.encode(part, {}).values() for part in split.sampler.partitions(window, fields.all)]
@@ -63,7 +63,7 @@ class Examples:
             clicks=(rows["clicks"] * rows[SAMPLE_WEIGHT]).to_numpy(),
             weight=(rows[WEIGHT] * rows[SAMPLE_WEIGHT]).to_numpy(),
             impressions=rows["impressions"].cast(pl.Float64).to_numpy(),
-            stopping=(rows["timestamp"] >= split.stopping_from).to_numpy(),
+            stopping=split.stops(rows),
             drifted=(rows["timestamp"] >= split.drift_from).to_numpy() if split.drift_from else None,
         )
 
@@ -72,7 +72,9 @@ class Examples:
         return type(self)(
             self.schema,
             {name: column[:count] for name, column in self.features.items()},
-            *(column[:count] for column in (self.clicks, self.weight, self.impressions)),
+            self.clicks[:count],
+            self.weight[:count],
+            self.impressions[:count],
             stopping=np.arange(count) >= count * (1 - stopping_share),
         )
 
