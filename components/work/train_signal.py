@@ -8,9 +8,9 @@ from typing import NamedTuple
 import polars as pl
 
 from clicklift.components.step import Artifact, Step, job_of, path_of, running
+from clicklift.components.work.featurize import definition_of
 from clicklift.components.work.inputs import log_of, split_of
 from clicklift.components.work.split import NO_SIGNAL
-from clicklift.counters.definition import Definition
 from clicklift.data.sources import fingerprint
 from clicklift.ranking.examples import Examples
 from clicklift.settings import Settings
@@ -83,7 +83,7 @@ def examples_of(
     return Examples.read(
         log,
         split_of(step, cuts),
-        Definition.of(log.fields, step.config.counters),
+        definition_of(log, step.config.counters),
         step.folder(counters) / "features",
         [each.scored for each in trained.values()],
     )
