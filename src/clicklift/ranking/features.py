@@ -29,6 +29,7 @@ _TITLE_SHAPE = ("title.length", "title.words", "title.questions", "title.exclama
 _HOUR = 3_600_000_000
 _MAX_CATEGORIES = 60
 _MIN_CATEGORY_ROWS = 50
+_STRAY_SHARE = 0.1  # of the commonest position's rows
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Schema(BaseModel):
     def fit(cls, rows: pl.DataFrame, fields: Fields, counters: Definition) -> Self:
         """`rows` are the stack's, in time order."""
         span = rows["timestamp"][-1] - rows["timestamp"][0]
-        usual = {"position": pl.col("position").min(), "depth": pl.col("depth").quantile(0.5, "lower")}
+        usual = {"position": _top(pl.col("position")), "depth": pl.col("depth").quantile(0.5, "lower")}
         defaults = {name: rows.select(value).item() for name, value in usual.items() if name in fields.all}
         return cls(
             fields=fields,
@@ -154,6 +155,13 @@ class Schema(BaseModel):
                 if name in self.defaults:
                     values[name][np.isnan(values[name])] = self.defaults[name]
         return keys, values
+
+
+def _top(positions: pl.Expr) -> pl.Expr:
+    """The lowest position, leaving out strays such as a 0 in a log that counts from 1."""
+    known = positions.drop_nulls()
+    counts = known.unique_counts()
+    return known.unique(maintain_order=True).filter(counts >= _STRAY_SHARE * counts.max()).min()
 
 
 def _floats(numbers: pl.Series) -> Floats:
