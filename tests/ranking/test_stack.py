@@ -19,6 +19,7 @@ from clicklift.ranking.offset import Term
 from clicklift.ranking.regression import fit_offset
 from clicklift.ranking.settings import StackSettings
 from clicklift.ranking.stack import Stack, sigmoid
+from counted import START
 
 FIELDS = Fields(ad_text=("title",), context_categorical=("site",), pair_numeric=("position",))
 SCHEMA = Schema(
@@ -126,6 +127,13 @@ def test_aggregated_rows_are_calibrated_by_their_impressions():
     assert judge(llp, stack, later) > 0.85 * llp(world(seed=1)[1], later.clicks, later.weight)
 
 
+def test_after_drift_the_newest_rows_set_the_level():
+    examples, drifted = world(impressions=10)[0], np.arange(20_000) >= 19_000
+    examples.clicks[drifted] /= 2
+    stack = fit(replace(examples, drifted=drifted))
+    assert judge(calibration, stack, world(seed=1)[0]) == pytest.approx(0.5, abs=0.05)
+
+
 def test_weighted_non_clicks_give_the_whole_logs_ctrs():
     examples, _ = world(rows=40_000)
     kept = (examples.clicks > 0) | (np.random.default_rng(0).random(40_000) < 0.1)
@@ -167,3 +175,14 @@ def test_a_titles_shape(titles):
     values = SCHEMA.encode_ads(ads, {}).values
     shapes = np.array([values[name] for name in SCHEMA.title_names]).T.tolist()
     assert shapes == [[13, 2, 1, 1], [0, 0, 0, 0], [3, 0, 1, 0]][: len(titles)]
+
+
+@pytest.mark.parametrize(
+    ("positions", "defaults"),
+    [([2, 0, None, *[1, 2, 2] * 20], {"position": 1}), ([1, 0], {"position": 0}), ([None], {})],
+)
+def test_a_stray_position_is_not_the_default(positions, defaults):
+    rows = pl.DataFrame({"position": pl.Series(positions, dtype=pl.Float64)}).with_columns(
+        timestamp=START, site=pl.lit("a")
+    )
+    assert Schema.fit(rows, FIELDS, SCHEMA.counters).defaults == defaults

@@ -16,7 +16,9 @@ from clicklift.ranking.stack import Layout, Stack, sigmoid
 from clicklift.ranking.trees import Forest
 
 _CHANCE = 1.0  # further trees have to gain this much log-likelihood on the stopping rows
+_DRIFT_ROUNDS = 5  # one correction of the bias falls short of a large change in high CTRs
 _EXPLAINED_ROWS = 1000
+_ONE_THREAD_ROWS = 200_000  # more threads save little here, and on busy cores they wait for each other
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,19 @@ def fit_stack(examples: Examples, roles: Mapping[str, Role], settings: StackSett
     booster = lgb.train(params, everything.set_weight(examples.evidence).set_init_score(start), trees)
     forest = Forest.from_lightgbm(booster)
     # Aggregated rows were not weighted by their impressions, but calibration is.
-    current = slice(None) if examples.drifted is None else examples.drifted
-    expected = examples.weight[current] @ sigmoid(start + forest.raw_scores(matrix))[current]
-    layout.offset.bias += float(np.log(max(examples.clicks[current].sum(), 1e-9) / expected))
+    current, rounds = (slice(None), 1) if examples.drifted is None else (examples.drifted, _DRIFT_ROUNDS)
+    logits, shift = (start + forest.raw_scores(matrix))[current], 0.0
+    for _ in range(rounds):
+        expected = examples.weight[current] @ sigmoid(logits + shift)
+        shift += float(np.log(max(examples.clicks[current].sum(), 1e-9) / expected))
+    layout.offset.bias += shift
     return Fitted(Stack(layout, forest, booster.model_to_string()), booster.num_trees(), losses)
 
 
 def lightgbm_predictions(stack: Stack, features: Features) -> Doubles:
     """What `Stack.predict` has to equal, by LightGBM's own code."""
-    raw = lgb.Booster(model_str=stack.booster).predict(stack.layout.matrix(features).T, raw_score=True)
+    booster = lgb.Booster(model_str=stack.booster)
+    raw = booster.predict(stack.layout.matrix(features).T, raw_score=True, num_threads=1)
     return sigmoid(stack.layout.offset.logits(features) + raw)
 
 
@@ -83,7 +89,8 @@ def importance(stack: Stack, examples: Examples) -> dict[str, float]:
     rows = np.random.default_rng(0).choice(count, min(count, _EXPLAINED_ROWS), replace=False)
     features = {name: column[rows] for name, column in examples.features.items()}
     matrix, linear = stack.layout.matrix(features).T, stack.layout.offset.parts(features)
-    shapley = np.asarray(lgb.Booster(model_str=stack.booster).predict(matrix, pred_contrib=True)).T
+    booster = lgb.Booster(model_str=stack.booster)
+    shapley = np.asarray(booster.predict(matrix, pred_contrib=True, num_threads=1)).T
     sizes = {
         name: float(np.abs(values + linear.get(name, 0)).mean())
         for name, values in zip(stack.layout.features, shapley, strict=False)
@@ -108,5 +115,6 @@ def _parameters(
         "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
+        "num_threads": 1 if len(examples.weight) <= _ONE_THREAD_ROWS else 0,
         "verbosity": -1,
     }

@@ -75,7 +75,8 @@ def _newton(
 
     def fit_of(slopes: Doubles) -> tuple[float, Doubles]:
         logits = start + slopes.astype(np.float32) @ columns
-        return weight @ (np.logaddexp(0, logits) - ctr * logits) + ridge @ slopes**2 / 2, sigmoid(logits)
+        loss = weight @ (np.logaddexp(0, logits) - ctr * logits) + ridge @ slopes**2 / 2
+        return float(loss), sigmoid(logits)
 
     slopes = np.zeros(len(columns))
     loss, predicted = fit_of(slopes)
