@@ -17,8 +17,8 @@ from clicklift.data.sampling import SAMPLE_WEIGHT
 from clicklift.data.split import Split
 from clicklift.errors import InputError
 from clicklift.evaluation.evaluate import Holdout, evaluate
+from clicklift.evaluation.holdout import clusters
 from clicklift.evaluation.results import Comparison
-from clicklift.hashing import MISSING, hash_strings
 from clicklift.pages import charts, render
 from clicklift.ranking.examples import Examples, Role, feature_roles, signal_roles
 from clicklift.settings import Moment
@@ -139,9 +139,8 @@ class _Trial:
         self._config, self._earlier = config, examples.head(first, config.split.stopping_share)
         self._features = {name: column[first:] for name, column in examples.features.items()}
         rows = pl.concat(split.sampler.partitions(window, [HIT, *window.fields.context_ids]))
-        self._hit = rows[HIT].to_numpy()
-        users = hash_strings(rows["user_id"]) if "user_id" in rows.columns else MISSING
-        self._cluster = np.where(users == MISSING, self._hit, users)
+        rows = rows.filter(split.stops(rows))
+        self._hit, self._cluster = rows[HIT].to_numpy(), clusters(rows)
         self._clicks, self._weight = ((rows[n] * rows[SAMPLE_WEIGHT]).to_numpy() for n in ("clicks", WEIGHT))
 
     def predict(self, roles: Mapping[str, Role]) -> Doubles:
@@ -151,8 +150,15 @@ class _Trial:
         return fitted.stack.predict(self._features)
 
     def compare(self, new: Doubles, old: Doubles) -> Comparison:
-        labels = {"hit": self._hit, "cluster": self._cluster, "clicks": self._clicks, "weight": self._weight}
-        found = evaluate(Holdout(**labels, candidate=new, champion=old), self._config.gate, self._config.seed)
+        holdout = Holdout(
+            hit=self._hit,
+            cluster=self._cluster,
+            clicks=self._clicks,
+            weight=self._weight,
+            candidate=new,
+            champion=old,
+        )
+        found = evaluate(holdout, self._config.gate, self._config.seed)
         assert found.champion
         return found.champion
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from clicklift.arrays import Doubles, Floats
+from clicklift.arrays import Doubles, Floats, Ints
 from clicklift.counters.definition import Definition
 from clicklift.data.conform import reconform
 from clicklift.data.fields import HIT, ROW, WEIGHT, Fields
@@ -44,13 +44,18 @@ def slice_columns(fields: Fields) -> list[str]:
     return [name for name in ("position", *fields.categorical) if name in fields.all]
 
 
+def clusters(rows: pl.DataFrame) -> Ints:
+    """What the bootstrap resamples: each row's user, or without one its hit."""
+    users = hash_strings(rows["user_id"]) if "user_id" in rows.columns else MISSING
+    return np.where(users == MISSING, rows[HIT].to_numpy(), users)
+
+
 def labelled_rows(window: Log, definition: Definition, joined: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """What evaluation reads of each row, and the row's slices."""
     labels, slices = [], []
     for rows, counters in with_counters(window, definition, joined):
-        users = hash_strings(rows["user_id"]) if "user_id" in rows.columns else np.full(rows.height, MISSING)
         kept = ("timestamp", "hit_id", "ad_id", "clicks", "impressions", HIT, WEIGHT, "predicted_ctr")
-        cluster = pl.Series("cluster", np.where(users == MISSING, rows[HIT].to_numpy(), users))
+        cluster = pl.Series("cluster", clusters(rows))
         labels.append(rows.select(*(name for name in kept if name in rows.columns), cluster))
         seen = dict(zip(definition.feature_names, counters, strict=True))
         derived = {"age of ad": _named(seen["ad.impressions"] == 0, "new", "seen before")}
