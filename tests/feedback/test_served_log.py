@@ -116,6 +116,16 @@ def test_a_reply_waits_for_its_window_and_an_event_for_its_reply(workspace, log)
     assert len(settled(workspace)) == 2
 
 
+def test_a_reply_from_the_future_is_set_aside(workspace, log):
+    soon = datetime.now(UTC) + 50 * MINUTE
+    for hit, at in {"past": NOON, "soon": soon, "wrong": NOON.replace(year=2099)}.items():
+        serve(log, hit, at)
+        send(log, hit, "impression a", "click a")
+    assert settle(workspace, AT_ONCE) == Counts(returned=9, shown=2, not_shown=4, future=3, clicks=2)
+    assert rows_of(workspace)["hit_id"].to_list() == ["past", "soon"]
+    assert settled(workspace)[0].last == soon
+
+
 def test_a_retried_request_is_shown_once(workspace, log):
     serve(log, "h")
     serve(log, "h")

@@ -21,11 +21,11 @@ from clicklift.data.fields import WEIGHT
 from clicklift.data.log import Log
 from clicklift.data.settings import Period
 from clicklift.feedback.joined import settled
+from clicklift.feedback.labels import CLOCK_SKEW
 from clicklift.storage import Records, Workspace
 
 _ROWS_AT_ONCE = 2_000_000
 _MAX_SPANS = 64
-_CLOCK_SKEW = timedelta(hours=1)
 _TIME = pl.col("timestamp")
 
 
@@ -52,7 +52,7 @@ def is_new(coverage: Coverage, served: bool) -> pl.Expr:
     for first, last in [*coverage.logged, *(() if served else coverage.served)]:
         wanted &= ~_TIME.is_between(first, last)
     # One row from a wrong clock would decay every counter, and make all that follow it late.
-    if (soon := datetime.now(UTC) + _CLOCK_SKEW) > coverage.seeded_until:
+    if (soon := datetime.now(UTC) + CLOCK_SKEW) > coverage.seeded_until:
         wanted &= soon >= _TIME
     return wanted & is_included(coverage.excluded)
 

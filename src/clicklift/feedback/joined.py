@@ -28,7 +28,7 @@ from clicklift.feedback.inbox import (
     read_parquet,
     to_parquet,
 )
-from clicklift.feedback.labels import KEY_COLUMNS, Counts, label
+from clicklift.feedback.labels import FROM_THE_FUTURE, KEY_COLUMNS, Counts, label
 from clicklift.feedback.settings import FeedbackSettings
 from clicklift.storage import Records, Workspace
 
@@ -50,7 +50,7 @@ class Batch(BaseModel):
     """The workspace path of its rows. None if no ad was shown, or once retention has deleted them."""
     first: datetime | None
     last: datetime | None
-    """The span of its replies' `timestamp`, shown or not. None if it only counted stray events."""
+    """The span of its replies' `timestamp`, shown or not. None if it has none, or only from the future."""
     counts: Counts
     joined_at: datetime
     work: str
@@ -122,12 +122,13 @@ def _join(
     if counts.warning and not counts.shown and not any(each.counts.shown for each in settled(workspace)):
         raise InputError(f"{counts.warning} Nothing was joined, and nothing is lost.")
 
-    done = replies.select("timestamp", *KEY_COLUMNS).filter(closed)
+    done = replies.select("timestamp", RECEIVED, *KEY_COLUMNS).filter(closed)
+    believed = done.filter(~FROM_THE_FUTURE)
     batch = Batch(
         number=number,
         path=f"{LOG}/{number:08d}-{clock:%Y%m%dT%H%M%S}.parquet" if rows.height else None,
-        first=done["timestamp"].min(),
-        last=done["timestamp"].max(),
+        first=believed["timestamp"].min(),
+        last=believed["timestamp"].max(),
         counts=counts,
         joined_at=clock,
         work=f"{_WORK}/{number:08d}-{uuid.uuid4().hex[:8]}",

@@ -1,6 +1,7 @@
 """Replies and their events to the rows of a log."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from clicklift.feedback.inbox import RECEIVED, VERSION
 from clicklift.feedback.settings import FeedbackSettings
 
 KEY_COLUMNS = ("hit_id", "ad_id")
+CLOCK_SKEW = timedelta(hours=1)
+FROM_THE_FUTURE = pl.col("timestamp") > pl.col(RECEIVED) + CLOCK_SKEW
+"""One such row in a champion's log would make all real traffic too old to count or to train on."""
 _ROW, _DELAY = "_reply", "_delay"
 
 
@@ -21,10 +25,12 @@ class Counts(BaseModel):
     """What became of returned ads and of events."""
 
     returned: int = 0
-    """Ads in replies: `shown` + `not_shown`."""
+    """Ads in replies: `shown` + `not_shown` + `future`."""
     shown: int = 0
     """The log's rows."""
     not_shown: int = 0
+    future: int = 0
+    """Set aside, shown or not: their `timestamp` is over an hour past their arrival."""
     clicks: int = 0
     """The log's clicked rows."""
     repeated: int = 0
@@ -88,8 +94,9 @@ def label(
         return numbers.join(firsts.filter(type=kind), on=_ROW, how="left", maintain_order="left")
 
     impressions, clicks = of_each_reply("impression"), of_each_reply("click")
-    clicked = clicks["type"].is_not_null()
-    shown = impressions["type"].is_not_null() | (settings.shown == "all")
+    future = replies.select(FROM_THE_FUTURE).to_series().filter(closed)
+    clicked = clicks["type"].is_not_null() & ~future
+    shown = (impressions["type"].is_not_null() | (settings.shown == "all")) & ~future
     rows = replies.filter(closed).with_columns(
         clicked.cast(pl.Int64).alias("clicks"),
         pl.coalesce(impressions["position"], "position").alias("position"),
@@ -99,7 +106,8 @@ def label(
     counts = Counts(
         returned=len(shown),
         shown=shown.sum(),
-        not_shown=(~shown).sum(),
+        not_shown=(~shown & ~future).sum(),
+        future=future.sum(),
         clicks=(clicked & shown).sum(),
         repeated=timely.height - firsts.height,
         early=pl.concat([early_clicks, impressions[_DELAY] < 0]).sum(),

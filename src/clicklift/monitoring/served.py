@@ -134,6 +134,11 @@ def _conclude(
             if counts.returned
             else "Nothing served has passed its attribution window yet. To check a log, name it."
         )
+    if counts.future:
+        reasons.append(
+            f"{counts.future:,} returned ads were set aside, since their request's timestamp was over an "
+            "hour in the future. Check the caller's clock and time zone."
+        )
     if counts.warning:
         reasons.append(counts.warning)
     silent, fault = bool(state.reporting.fault_since), bool(window and window.tracking_fault)
