@@ -1,6 +1,6 @@
 """The served log's checks and triggers, on replies whose predictions are the simulator's true CTRs."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -35,6 +35,19 @@ class Service:
         )
         self.now += PERIOD
         return self
+
+    def extra(self, rows, at=None, reported=False):
+        """Further replies of the coming four hours, or all at one time."""
+        rows = next(self.world.log(rows, self.now, PERIOD))
+        hit_ids = f"extra {at} " + pl.col("hit_id")
+        rows = rows.with_columns(
+            hit_ids.alias("hit_id"), predicted_ctr="true_ctr", timestamp=at or "timestamp"
+        )
+        serve_rows(self.workspace, rows, reported=reported)
+        return self
+
+    def faults(self):
+        return served_state(self.workspace, Series(self.workspace, SERVED).checks.latest()[1]).faults
 
     def check(self, **trigger):
         self.checks += 1
@@ -136,3 +149,23 @@ def test_a_fault_starts_nothing_and_a_later_run_leaves_it_and_the_oldest_rows_ou
     assert log.totals.rows == pytest.approx(before.totals.rows, abs=10)
     assert log.window(END, END + PERIOD).totals.rows > 0.7 * ROWS < log.window(END + 3 * PERIOD).totals.rows
     assert log.window(END + PERIOD, END + 3 * PERIOD).totals.rows == 0
+
+
+@pytest.mark.parametrize("fault", [{"reported": False}, {"factor": 0.1}])
+def test_stray_timestamps_do_not_stretch_a_fault(service, fault):
+    service.serve().check()
+    service.extra(20, datetime(1970, 1, 2, tzinfo=UTC)).check()  # in a batch of their own
+    for year in (1971, END.year + 1, 2099):
+        service.extra(20, END.replace(year=year), reported=True)
+    result = service.serve(**fault).check()
+    assert result.tracking_fault
+    assert any("in the future" in reason for reason in result.reasons)
+    [(start, end)] = service.faults()
+    assert END + 0.9 * PERIOD < start < end <= END + 2 * PERIOD
+
+
+def test_unshown_scoring_is_no_fault_but_an_outage_after_it_is(service):
+    service.serve().check()
+    result = service.extra(3 * ROWS).serve().check()
+    assert (result.status, result.tracking_fault, service.faults()) == ("ok", False, [])
+    assert service.extra(3 * ROWS).serve(reported=False).check().tracking_fault

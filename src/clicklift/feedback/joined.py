@@ -38,6 +38,7 @@ LOG = "served/log"
 _WORK = "served/work"
 _ROWS_AT_ONCE = 4_000_000
 _PATIENCE = timedelta(minutes=1)  # the least that an event waits for a reply that another worker still holds
+_NEVER_STRAY = timedelta(days=1)
 _REMEMBERED = 24  # the batches for which a late event is told from an orphan
 
 
@@ -51,6 +52,11 @@ class Batch(BaseModel):
     first: datetime | None
     last: datetime | None
     """The span of its replies' `timestamp`, shown or not. None if it has none, or only from the future."""
+    bulk: tuple[datetime, datetime] | None = None
+    """That span without the stray times of a few wrong clocks."""
+    replies: int = 0
+    replies_shown: int = 0
+    """Those with any row."""
     counts: Counts
     joined_at: datetime
     work: str
@@ -123,12 +129,15 @@ def _join(
         raise InputError(f"{counts.warning} Nothing was joined, and nothing is lost.")
 
     done = replies.select("timestamp", RECEIVED, *KEY_COLUMNS).filter(closed)
-    believed = done.filter(~FROM_THE_FUTURE)
+    believed = done.filter(~FROM_THE_FUTURE).unique(["hit_id", RECEIVED])
     batch = Batch(
         number=number,
         path=f"{LOG}/{number:08d}-{clock:%Y%m%dT%H%M%S}.parquet" if rows.height else None,
         first=believed["timestamp"].min(),
         last=believed["timestamp"].max(),
+        bulk=_bulk(believed["timestamp"]),
+        replies=believed.height,
+        replies_shown=rows["hit_id"].n_unique(),
         counts=counts,
         joined_at=clock,
         work=f"{_WORK}/{number:08d}-{uuid.uuid4().hex[:8]}",
@@ -143,6 +152,17 @@ def _join(
     for name, part in parts.items():
         workspace.create(f"{batch.work}/{name}.parquet", to_parquet(part))
     return batch, more
+
+
+def _bulk(times: pl.Series) -> tuple[datetime, datetime] | None:
+    """The span of the times within Tukey's outer fences."""
+    if times.is_empty():
+        return None
+    times, quarter = times.sort(), len(times) // 4
+    low, high = times[quarter], times[-1 - quarter]
+    reach = max(3 * (high - low), _NEVER_STRAY)
+    near = times.filter((low - times <= reach) & (times - high <= reach))
+    return near[0], near[-1]
 
 
 def _read(

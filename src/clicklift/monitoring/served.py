@@ -1,10 +1,11 @@
 """Checks the served log: each version on the predictions that it gave, and whether feedback still arrives."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 from pydantic import BaseModel
 
+from clicklift.counters.definition import EPOCH
 from clicklift.data.fields import HIT
 from clicklift.feedback.inbox import VERSION, read_parquet
 from clicklift.feedback.joined import Batch, settled
@@ -17,30 +18,44 @@ from clicklift.registry.champion import champion, changes
 from clicklift.storage import Workspace, parse_stored
 
 _KEPT_WATCHES = 3  # a rollback finds its baseline again
-_FEWEST_SHOWN = 200  # ads come in hits, so chance can halve a smaller count
-_MEMORY = 0.1  # the weight of the newest batches in the usual share
+_FEWEST_SHOWN = 50  # replies; chance can halve a smaller count
+_MEMORY = 0.1  # the weight of the newest batches in what is usual
+_HOUR = timedelta(hours=1)
 
 
 class Reporting(BaseModel):
-    """The share of returned ads that get an impression event. Ads without one are in no window."""
+    """Whether impression events still come. Ads without one are in no window.
 
-    usual: float = 0
-    returned: int = 0  # these three are of the batches that are still too small to judge
+    A fault needs a fall both in the share of replies with any impression and in their number an hour,
+    since scoring more ads than are shown lowers the share alone.
+    """
+
+    usual_share: float = 0
+    usual_hourly: float = 0
+    replies: int = 0  # these three are of the batches that are still too small to judge
     shown: int = 0
     first: datetime | None = None
+    last: datetime = EPOCH
+    """The newest time so far. What is judged next starts no earlier, whatever a wrong clock says."""
     fault_since: datetime | None = None
 
     def add(self, batch: Batch, drop: float) -> None:
-        self.returned, self.shown = self.returned + batch.counts.returned, self.shown + batch.counts.shown
-        self.first = self.first or batch.first
-        if max(self.shown, self.returned * self.usual) >= _FEWEST_SHOWN:
-            share = self.shown / self.returned
-            if share < self.usual * (1 - drop):
-                self.fault_since = self.fault_since or self.first
-            else:
-                self.fault_since = None
-                self.usual += (share - self.usual) * (_MEMORY if self.usual else 1)
-            self.returned, self.shown, self.first = 0, 0, None
+        if not batch.bulk:
+            return
+        self.replies, self.shown = self.replies + batch.replies, self.shown + batch.replies_shown
+        self.first, self.last = self.first or max(batch.bulk[0], self.last), max(batch.bulk[1], self.last)
+        if max(self.shown, self.replies * self.usual_share) < _FEWEST_SHOWN:
+            return
+        share, hourly = self.shown / self.replies, self.shown / max(1, (self.last - self.first) / _HOUR)
+        fell = share < self.usual_share * (1 - drop)
+        if fell and hourly < self.usual_hourly * (1 - drop):
+            self.fault_since = self.fault_since or self.first
+        else:
+            self.fault_since = None
+            weight = 1 if fell or not self.usual_share else _MEMORY  # a new way of calling is usual at once
+            self.usual_share += (share - self.usual_share) * weight
+            self.usual_hourly += (hourly - self.usual_hourly) * weight
+        self.replies, self.shown, self.first = 0, 0, None
 
 
 class ServedState(State):
@@ -98,11 +113,14 @@ def _judge(
     for batch in batches:
         state.batch = batch.number
         state.reporting.add(batch, settings.fault_drop)
-        if state.reporting.fault_since and batch.last:
-            state.note_fault(state.reporting.fault_since, batch.last)
+        if state.reporting.fault_since:
+            state.note_fault(state.reporting.fault_since, state.reporting.last)
         if not batch.path:
             continue
-        rows = read_parquet(workspace, batch.path).sort("timestamp", "hit_id")
+        rows = read_parquet(workspace, batch.path)
+        if batch.bulk:  # a stray time would stretch its window, and with it the range of a fault
+            rows = rows.with_columns(pl.col("timestamp").clip(*batch.bulk))
+        rows = rows.sort("timestamp", "hit_id")
         rows = rows.with_columns(pl.col("hit_id").rle_id().cast(pl.Int64).alias(HIT))
         for (number,), own in rows.group_by(VERSION if VERSION in rows else "version", maintain_order=True):
             if number not in judges:
