@@ -126,6 +126,19 @@ def test_a_reply_from_the_future_is_set_aside(workspace, log):
     assert settled(workspace)[0].last == soon
 
 
+def test_the_copies_of_an_ad_in_one_reply_are_told_apart_by_position(workspace, log):
+    for hit, slots in {"both": [1, 2], "second": [2], "first": [1]}.items():
+        log.record(7, hit, NOON, {}, CATALOGUE, np.array([0, 0]), [1, 2], [0.3, 0.2])
+        for slot in slots:
+            send(log, hit, "impression a", position=slot)
+        send(log, hit, "click a", position=2 if hit == "both" else None)
+    send(log, "unknown", "click a")
+    settle(workspace, AT_ONCE)
+    assert rows_of(workspace).select("hit_id", "position", "predicted_ctr", "clicks").rows() == [
+        ("both", 1, 0.3, 0), ("both", 2, 0.2, 1), ("second", 2, 0.2, 1), ("first", 1, 0.3, 1),
+    ]  # fmt: skip
+
+
 def test_a_retried_request_is_shown_once(workspace, log):
     serve(log, "h")
     serve(log, "h")

@@ -74,9 +74,9 @@ def label(
     settings: FeedbackSettings,
 ) -> Labelled:
     """Joins the `closed` replies. An event without a reply waits for one until it is `overdue`."""
-    keys = match_keys(events, KEY_COLUMNS)
-    found = attribute(match_keys(replies, KEY_COLUMNS), _us(replies[RECEIVED]), keys, _us(events[RECEIVED]))
-    row = pl.Series(_ROW, found).replace(NO_ROW, None)
+    keys, reply_keys = match_keys(events, KEY_COLUMNS), match_keys(replies, KEY_COLUMNS)
+    found = attribute(reply_keys, _us(replies[RECEIVED]), keys, _us(events[RECEIVED]))
+    row = _by_position(replies, reply_keys, events, pl.Series(_ROW, found).replace(NO_ROW, None))
     unmatched = row.is_null()
     missed = unmatched.clone().scatter(unmatched.arg_true(), were_settled(keys[found == NO_ROW]))
     orphans, decided = unmatched & ~missed & overdue, closed.gather(row).fill_null(False)
@@ -116,6 +116,25 @@ def label(
         clicks_without_impression=(clicked & ~shown).sum(),
     )
     return Labelled(_as_log(rows.filter(shown)), counts, events.filter(~(decided | missed | orphans)))
+
+
+def _by_position(replies: pl.DataFrame, keys: Ints, events: pl.DataFrame, row: pl.Series) -> pl.Series:
+    """Where a reply has an ad twice: the copy in the event's slot, else the first shown, else the first."""
+    ad = ["key", RECEIVED]
+    ads = replies.select(RECEIVED, "position", key=pl.Series(keys))
+    copies = ads.with_row_index("copy").filter(pl.col("key").is_duplicated())
+    if copies.is_empty():
+        return row
+    slots = copies.group_by(*ad, "position").agg(own=pl.col("copy").min())
+    first_shown = pl.col("own").filter(pl.col("type") == "impression").min().over(ad)
+    return (
+        ads.select(pl.col(ad).gather(row))
+        .with_columns(row, events["position"], events["type"])
+        .join(slots, on=[*ad, "position"], how="left", maintain_order="left")
+        .join(copies.group_by(ad).agg(pl.col("copy").min()), on=ad, how="left", maintain_order="left")
+        .select(pl.coalesce("own", first_shown, "copy", _ROW).cast(pl.Int64).alias(_ROW))
+        .to_series()
+    )
 
 
 def _as_log(rows: pl.DataFrame) -> pl.DataFrame:
