@@ -139,6 +139,17 @@ def test_the_copies_of_an_ad_in_one_reply_are_told_apart_by_position(workspace, 
     ]  # fmt: skip
 
 
+def test_replies_that_reuse_a_hit_id_are_hits_of_their_own(workspace, log):
+    for hits in (["h", "h", "other"], ["h"]):
+        for hit in hits:
+            serve(log, hit)
+            send(log, hit, "impression a", "impression b")
+        settle(workspace, AT_ONCE)
+    hits = rows_of(workspace).group_by("hit_id", maintain_order=True).len()
+    assert hits["hit_id"].str.replace(r"\d+", "").to_list() == ["h", "h#", "other", "h#"]
+    assert hits["len"].to_list() == [2] * 4
+
+
 def test_a_retried_request_is_shown_once(workspace, log):
     serve(log, "h")
     serve(log, "h")

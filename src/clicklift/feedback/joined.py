@@ -142,12 +142,13 @@ def _join(
         joined_at=clock,
         work=f"{_WORK}/{number:08d}-{uuid.uuid4().hex[:8]}",
     )
+    keys = np.append(match_keys(done, KEY_COLUMNS), match_keys(believed, ["hit_id"]))
     parts = {
         "rows/rows": rows,
         "waiting/replies": replies.filter(~closed),
         "waiting/events": events,
         "taken": pl.DataFrame({"name": [entry.name for entry in taken]}, {"name": pl.String}),
-        "keys": pl.DataFrame({"key": match_keys(done, KEY_COLUMNS)}),
+        "keys": pl.DataFrame({"key": keys}),
     }
     for name, part in parts.items():
         workspace.create(f"{batch.work}/{name}.parquet", to_parquet(part))
@@ -176,7 +177,7 @@ def _read(
 
 
 def _were_settled(workspace: Workspace, number: int, keys: Ints) -> pl.Series:
-    """Whether each key's ad is in a recent batch, before the one of this number."""
+    """Whether each key's ad, or hit, is in a recent batch, before the one of this number."""
     wanted, known = pl.Series(keys), pl.Series(np.zeros(len(keys), np.bool_))
     for name in workspace.names(_WORK) if len(keys) else ():
         if int(name.partition("-")[0]) >= number or not workspace.exists(f"{_WORK}/{name}/keys.parquet"):

@@ -19,6 +19,7 @@ CLOCK_SKEW = timedelta(hours=1)
 FROM_THE_FUTURE = pl.col("timestamp") > pl.col(RECEIVED) + CLOCK_SKEW
 """One such row in a champion's log would make all real traffic too old to count or to train on."""
 _ROW, _DELAY = "_reply", "_delay"
+_KEPT_OF_ID = 256  # characters, so that a suffix takes no id past the limit
 
 
 class Counts(BaseModel):
@@ -115,7 +116,8 @@ def label(
         orphan=pl.concat([too_early, orphans]).sum(),
         clicks_without_impression=(clicked & ~shown).sum(),
     )
-    return Labelled(_as_log(rows.filter(shown)), counts, events.filter(~(decided | missed | orphans)))
+    rows = _as_log(_own_hits(rows.filter(shown), were_settled))
+    return Labelled(rows, counts, events.filter(~(decided | missed | orphans)))
 
 
 def _by_position(replies: pl.DataFrame, keys: Ints, events: pl.DataFrame, row: pl.Series) -> pl.Series:
@@ -135,6 +137,14 @@ def _by_position(replies: pl.DataFrame, keys: Ints, events: pl.DataFrame, row: p
         .select(pl.coalesce("own", first_shown, "copy", _ROW).cast(pl.Int64).alias(_ROW))
         .to_series()
     )
+
+
+def _own_hits(rows: pl.DataFrame, were_settled: Callable[[Ints], pl.Series]) -> pl.DataFrame:
+    """Adds its arrival to the `hit_id` of a reply that reuses one, since training would merge the two."""
+    hit, arrival = pl.col("hit_id"), pl.col(RECEIVED).to_physical()
+    reused = (arrival > arrival.min().over(hit)) | pl.lit(were_settled(match_keys(rows, ["hit_id"])))
+    own = pl.format("{}#{}", hit.str.head(_KEPT_OF_ID), arrival)
+    return rows.with_columns(hit_id=pl.when(reused).then(own).otherwise(hit))
 
 
 def _as_log(rows: pl.DataFrame) -> pl.DataFrame:
