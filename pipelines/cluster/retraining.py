@@ -1,14 +1,17 @@
-"""The monitor's decision to a submitted run, and that run's ending to a record."""
+"""The monitor's decision to a submitted run."""
 
 import os
+import sys
 
-from clicklift.components.step import Artifact, config_argument, job_of, location, path_of
+from kfp import dsl
+
+from clicklift.components.step import Artifact, config_argument, job_of, path_of
 from clicklift.config import parse_config
-from clicklift.monitoring.results import Decision, MonitorResult
+from clicklift.monitoring.results import MonitorResult
 from clicklift.monitoring.trigger import record_ending, started
 from clicklift.pipelines.cluster.client import HOST_VARIABLE, Kubeflow
 from clicklift.pipelines.cluster.settings import Cluster
-from clicklift.registry.champion import OUTCOME, Outcome
+from clicklift.registry.champion import OUTCOME
 from clicklift.storage import Workspace, parse_stored
 
 
@@ -34,8 +37,5 @@ def submit(result: Artifact, cluster: str) -> None:
         raise
 
 
-def record(workspace: str, run: str, trigger: int) -> None:
-    """A run that left no outcome has failed."""
-    store, path = Workspace(location(workspace)), f"runs/{run}/promote/{OUTCOME}"
-    outcome = parse_stored(Outcome, store.read(path), path) if store.exists(path) else None
-    record_ending(store, Decision(start=True, reason="", number=trigger), outcome)
+if __name__ == "__main__":
+    submit(dsl.Artifact(uri=sys.argv[1]), sys.argv[2])

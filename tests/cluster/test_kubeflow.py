@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from clicklift.components.step import Job, Step
+from clicklift.components.work.retraining import record
 from clicklift.config import Config, parse_config
 from clicklift.errors import ClickliftError
 from clicklift.monitoring.results import Decision, MonitorResult
@@ -174,7 +175,7 @@ def test_drift_submits_a_run_with_the_pods_token_and_its_failure_is_recorded(kub
     ]
     assert (signal["image"], signal["resources"]["resourceCpuRequest"]) == ("c:cuda", "9")
     assert triggers(workspace).latest()[1].ending is None
-    retraining.record(given["workspace"], given["run"], given["trigger"])
+    record(given["workspace"], given["run"], given["trigger"])
     assert triggers(workspace).latest()[1].ending == "failed"
 
 

@@ -16,8 +16,8 @@ def server_of(workspace: Workspace) -> str | None:
     address = os.environ.get(MLFLOW_VARIABLE, "")
     if not address.startswith(("http://", "https://")):
         raise InputError(
-            f"A workspace on S3 keeps its versions on an MLflow server. Set {MLFLOW_VARIABLE} to its address, "
-            "such as http://mlflow:5000."
+            f"A workspace on S3 keeps its versions on an MLflow server. Set {MLFLOW_VARIABLE} to its "
+            "address, such as http://mlflow:5000."
         )
     if "@" in urlsplit(address).netloc:  # MLflow repeats the address in its errors
         raise InputError(
