@@ -25,7 +25,7 @@ from clicklift.counters.live import current_record, live_folder, live_table
 from clicklift.counters.settings import CounterSettings
 from clicklift.counters.update import fold_rows
 from clicklift.data.fields import WEIGHT
-from clicklift.data.settings import Period
+from clicklift.data.settings import LogSettings, Period
 from clicklift.errors import InputError
 from clicklift.feature_repo import online
 from clicklift.feature_repo.online import OnlineCounters, rebuild, seed, update
@@ -158,6 +158,17 @@ def test_another_definition_catches_up_and_so_does_the_first_on_its_return(works
     assert_holds(workspace, hours(0, 9), other)
     assert not seed(workspace, current_record(workspace, DEFINITION)[1].state)
     assert_holds(workspace, hours(0, 9))
+
+
+def test_keys_from_other_source_columns_have_counters_of_their_own(workspace):
+    def mapped(**columns):
+        return Definition.of(FIELDS, DEFINITION.settings, LogSettings(columns=columns))
+
+    assert mapped(clicks="label", ad_id="ad_id") == DEFINITION
+    creatives = hours(0, 9).with_columns(ad_id="creative " + pl.col("ad_id"))
+    assert seed(workspace, state_of(workspace, creatives, mapped(ad_id="creative_id")))
+    seed(workspace, current_record(workspace, DEFINITION)[1].state)  # as a rollback does
+    assert_holds(workspace, hours(0, 6.5))
 
 
 def test_rebuilding_leaves_out_excluded_times_and_they_stay_out(workspace, tmp_path):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from clicklift import hashing
 from clicklift.counters.settings import CounterSettings
 from clicklift.data.fields import Fields
+from clicklift.data.settings import LogSettings
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -62,9 +63,11 @@ class Definition(BaseModel):
     format: Literal[1] = 1
     entities: tuple[Entity, ...]
     settings: CounterSettings
+    sources: tuple[tuple[str, ...], ...] = ()
+    """Each key column that the config maps, followed by its source columns. Other sources are other keys."""
 
     @classmethod
-    def of(cls, fields: Fields, settings: CounterSettings) -> Self:
+    def of(cls, fields: Fields, settings: CounterSettings, log: LogSettings | None = None) -> Self:
         """Every entity that the fields allow.
 
         >>> fields = Fields(context_text=("query",), ad_categorical=("topic", "ad"))
@@ -77,14 +80,17 @@ class Definition(BaseModel):
             while any(name == entity.name for entity in entities):
                 name += "_"
             entities.append(Entity(name=name, columns=(column,)))
-        return cls(entities=tuple(entities), settings=settings)
+        keys = sorted({column for entity in entities for column in entity.columns})
+        sources = ((key, *log.theirs(key)) for key in keys if log and log.theirs(key) != (key,))
+        return cls(entities=tuple(entities), settings=settings, sources=tuple(sources))
 
     @property
     def digest(self) -> str:
         """Names what decides the stored sums. The delay and the prior only change how they are read."""
         spans = (str(span // MICROSECOND) for span in (self.settings.step, *self.settings.half_lives))
         entities = sorted("\t".join((entity.name, *entity.columns)) for entity in self.entities)
-        return hashing.digest(str(self.format), *spans, *entities)
+        sources = ("\t".join(("source", *names)) for names in self.sources)
+        return hashing.digest(str(self.format), *spans, *entities, *sources)
 
     @property
     def key_columns(self) -> tuple[str, ...]:
