@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -13,9 +14,9 @@ import pytest
 from pydantic import ValidationError
 
 from clicklift.errors import ClickliftError, InputError
-from clicklift.feedback import joined
+from clicklift.feedback import joined, served
 from clicklift.feedback.inbox import INBOX
-from clicklift.feedback.joined import settle, settled
+from clicklift.feedback.joined import retained, settle, settled
 from clicklift.feedback.labels import Counts
 from clicklift.feedback.served import ServedLog, Unavailable
 from clicklift.feedback.settings import FeedbackSettings
@@ -193,6 +194,28 @@ def test_retention_deletes_rows_and_keeps_the_counts(workspace, log, monkeypatch
     settle(workspace, FeedbackSettings(retention="1d"))
     assert [(batch.path, batch.counts.shown) for batch in settled(workspace)] == [(None, 1)]
     assert workspace.names(joined.LOG) == []
+
+
+def test_a_server_applies_retention_where_no_join_runs(workspace, monkeypatch):
+    monkeypatch.setattr(served, "_EXPIRY_SECONDS", 0.01)
+    old, new = (f"{(time.time() - days * 86400) * 1e6:017.0f}-1-a.events.v1.parquet" for days in (3, 1))
+    for name in (old, new):
+        workspace.create(f"{INBOX}/{name}", b"")
+    with closing(ServedLog(workspace, FeedbackSettings(retention="2d"))):
+        for _ in range(1000):
+            if old in workspace.names(INBOX):
+                time.sleep(0.01)
+    assert workspace.names(INBOX) == [new]
+
+
+def test_the_records_of_old_batches_are_not_read(workspace, log, tmp_path):
+    for hit in "12":
+        serve(log, hit)
+        send(log, hit, "impression a")
+        settle(workspace, AT_ONCE)
+    workspace.delete(settled(workspace)[0].path)
+    (tmp_path / "served/batches/00000001.json").write_text("damaged")
+    assert [batch.number for batch in (*settled(workspace, after=1), *retained(workspace))] == [2, 2]
 
 
 def traffic(workspace, hits):

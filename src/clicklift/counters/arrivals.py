@@ -104,7 +104,7 @@ def expire_logs(workspace: Workspace, retention: timedelta) -> None:
 
 def arrivals(workspace: Workspace, definition: Definition, seen: Coverage) -> tuple[list[Arrival], int, int]:
     """What has not been seen, oldest first; and the numbers of the last given log and of the last batch."""
-    logs, batches = _records(workspace).history()[seen.logs :], settled(workspace, after=seen.batches)
+    logs, batches = _records(workspace).history(seen.logs), settled(workspace, after=seen.batches)
     found = [
         Arrival(False, given.first, partial(_log_rows, workspace, given.path, definition))
         for given in logs

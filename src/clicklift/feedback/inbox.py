@@ -2,7 +2,10 @@
 
 import io
 import re
+import time
 import uuid
+from datetime import timedelta
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -49,6 +52,14 @@ def entries(workspace: Workspace) -> list[Entry]:
         elif name.endswith(".parquet"):
             raise ClickliftError(f"{INBOX}/{name} was written by a later release; upgrade clicklift")
     return found
+
+
+def expire(workspace: Workspace, retention: timedelta) -> None:
+    """Deletes the files that no join has taken in all this time."""
+    oldest = f"{(time.time() - retention.total_seconds()) * 1e6:017.0f}"
+    for name in takewhile(lambda name: name < oldest, workspace.names(INBOX)):
+        if _NAME.fullmatch(name):
+            workspace.delete(f"{INBOX}/{name}")
 
 
 def to_parquet(rows: pl.DataFrame) -> bytes:

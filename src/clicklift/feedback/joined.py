@@ -65,11 +65,18 @@ class Batch(BaseModel):
 
 def settled(workspace: Workspace, after: int = 0) -> list[Batch]:
     """Every batch with a number above `after`, oldest first."""
-    batches = _records(workspace).history()[after:]
+    batches = _records(workspace).history(after)
     if batches and batches[-1].path and workspace.exists(f"{batches[-1].work}/rows"):
         _publish(workspace, batches[-1])
     kept = {f"{LOG}/{name}" for name in workspace.names(LOG)}
     return [batch if batch.path in kept else batch.model_copy(update={"path": None}) for batch in batches]
+
+
+def retained(workspace: Workspace) -> list[Batch]:
+    """The batches that still have their rows. The records of older ones are not read."""
+    numbers = [int(name[:8]) for name in workspace.names(LOG) if name[:8].isdigit()]
+    oldest = min(numbers) if numbers else _records(workspace).latest()[0]
+    return [batch for batch in settled(workspace, oldest - 1) if batch.path]
 
 
 def settle(workspace: Workspace, settings: FeedbackSettings, now: datetime | None = None) -> Counts:

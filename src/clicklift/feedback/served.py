@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
@@ -15,11 +15,11 @@ import polars as pl
 
 from clicklift.arrays import Ints
 from clicklift.errors import ClickliftError
-from clicklift.feedback.inbox import EVENTS, RECEIVED, REPLIES, VERSION, deliver
+from clicklift.feedback.inbox import EVENTS, RECEIVED, REPLIES, VERSION, deliver, expire
 from clicklift.feedback.settings import FeedbackSettings
 from clicklift.storage import Workspace
 
-_FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS, _EXPIRY_SECONDS = 1.0, 3600
 # Each commit is a file. A quiet server commits at once, and a busy one groups them at a steady rate.
 _COMMIT_SECONDS, _COMMIT_BURST = 0.2, 300
 _BYTES_A_REPLY, _BYTES_AN_AD, _BYTES_AN_EVENT = 1_000, 100, 500
@@ -76,6 +76,7 @@ class ServedLog:
         self._lock, self._wake, self._closed = threading.Lock(), threading.Event(), threading.Event()
         self._writer = threading.Thread(target=self._run, name="served-log", daemon=True)
         self._writer.start()
+        threading.Thread(target=self._expire, args=[settings.retention], daemon=True).start()
 
     def record(
         self,
@@ -138,6 +139,14 @@ class ServedLog:
             self._wake.clear()
             self._commit()
         self._commit()
+
+    def _expire(self, retention: timedelta) -> None:
+        """Bounds the inbox where no join runs. It has its own thread, so that no event waits for it."""
+        while not self._closed.wait(_EXPIRY_SECONDS):
+            try:
+                expire(self._workspace, retention)
+            except (ClickliftError, OSError):
+                _log.exception("The served log's expired files could not be deleted")
 
     def _commit(self) -> None:
         with self._lock:

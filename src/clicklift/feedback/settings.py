@@ -14,6 +14,6 @@ class FeedbackSettings(Settings):
     shown: Literal["reported", "all"] = "reported"
     """Which returned ads were shown: those with an impression event, or all of them."""
     retention: Duration = Field(timedelta(days=90), gt=timedelta(0))
-    """How long a file of the served log is kept after it is joined."""
+    """How long a file of the served log is kept after it is joined, and how long one waits to be."""
     buffer_mb: float = Field(128, gt=0)
     """What a server worker may hold of replies, and as much of events, while they wait to be written."""

@@ -14,7 +14,7 @@ from clicklift.config import Config
 from clicklift.data.log import Log
 from clicklift.data.settings import Period
 from clicklift.feedback.inbox import read_parquet
-from clicklift.feedback.joined import Batch, settled
+from clicklift.feedback.joined import Batch, retained
 from clicklift.monitoring.check import summary_of
 from clicklift.monitoring.results import Decision, MonitorResult, moment
 from clicklift.monitoring.served import ServedState
@@ -59,7 +59,7 @@ def decide(
         return Decision(start=False, reason="No window is new.")
 
     known = summary_of(workspace, version).last
-    batches = [batch for batch in settled(workspace) if batch.path and batch.last and batch.last > known]
+    batches = [batch for batch in retained(workspace) if batch.last and batch.last > known]
     tried = last.through if last else known
     fresh = sum(batch.counts.shown for batch in batches if batch.last and batch.last > tried)
     watch = next((watch for watch in state.watches if watch.version == version.number), None)
@@ -121,7 +121,7 @@ def decide(
 
 def started(workspace: Workspace, decision: Decision) -> Trigger:
     """The run that a decision has claimed."""
-    return triggers(workspace).history()[decision.number - 1]
+    return triggers(workspace).history(decision.number - 1)[0]
 
 
 def record_ending(workspace: Workspace, decision: Decision, outcome: Outcome | None) -> None:

@@ -38,9 +38,9 @@ class Records(Generic[_Record]):
             known[self._folder] = found[0]
         return found or (0, None)
 
-    def history(self) -> list[_Record]:
-        """Every record, oldest first."""
-        return [self._read(number) for number in self._numbers()]
+    def history(self, after: int = 0) -> list[_Record]:
+        """Every record with a number above `after`, oldest first."""
+        return [self._read(number) for number in self._numbers() if number > after]
 
     def append(self, record: _Record, after: int) -> bool:
         """Adds the record if number `after` is still the newest, and says whether it did."""
