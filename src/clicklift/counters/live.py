@@ -11,7 +11,8 @@ from clicklift.counters.layers import Layer
 from clicklift.counters.table import CounterTable
 from clicklift.data.settings import Period
 from clicklift.errors import ClickliftError
-from clicklift.storage import Records, Workspace
+from clicklift.registry.champion import champion
+from clicklift.storage import Records, Workspace, parse_stored
 
 Span = tuple[datetime, datetime]
 """A first and a last time, both included."""
@@ -56,6 +57,16 @@ class LiveCounters(BaseModel):
 
     def layer_paths(self, entity: Entity) -> list[str]:
         return self.layers.get(entity.slug, [f"{self.table}/{entity.slug}"])
+
+
+class _Schema(BaseModel):
+    counters: Definition
+
+
+def champions_counters(workspace: Workspace) -> Definition:
+    """Without loading the model."""
+    path = f"{champion(workspace).bundle}/schema.json"
+    return parse_stored(_Schema, workspace.read(path), path).counters
 
 
 def live_folder(definition: Definition) -> str:

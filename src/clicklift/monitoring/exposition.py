@@ -1,6 +1,5 @@
 """The monitor's verdicts as Prometheus metrics, read from the workspace at each scrape."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator
@@ -9,8 +8,7 @@ from typing import get_args
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from clicklift.counters.definition import Definition
-from clicklift.counters.live import live_records
+from clicklift.counters.live import champions_counters, live_records
 from clicklift.errors import ClickliftError
 from clicklift.monitoring.results import Status, Window
 from clicklift.monitoring.series import Series, heartbeats
@@ -35,13 +33,12 @@ class MonitorCollector(Collector):
                 _log.exception("The monitor's metrics could not be read")
 
     def _counters(self) -> Iterator[GaugeMetricFamily]:
-        if change := changes(self._workspace).latest()[1]:
-            schema = json.loads(self._workspace.read(f"{change.version.bundle}/schema.json"))
-            if live := live_records(self._workspace, Definition.model_validate(schema["counters"])).latest()[
-                1
-            ]:
-                age = max(0, time.time() - live.watermark.timestamp())
-                yield _gauge("counters_age_seconds", "The time since the live counters' watermark", age)
+        workspace = self._workspace
+        if not changes(workspace).latest()[1]:
+            return
+        if live := live_records(workspace, champions_counters(workspace)).latest()[1]:
+            age = max(0, time.time() - live.watermark.timestamp())
+            yield _gauge("counters_age_seconds", "The time since the live counters' watermark", age)
 
     def _verdicts(self) -> Iterator[GaugeMetricFamily]:
         workspace = self._workspace

@@ -11,6 +11,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from clicklift.config import Config
+from clicklift.counters.arrivals import is_included
 from clicklift.data.log import Log
 from clicklift.data.settings import Period
 from clicklift.feedback.inbox import read_parquet
@@ -77,7 +78,7 @@ def decide(
     if last and (obstacle := _obstacle(last, version, since, result.window.end, settings)):
         return Decision(start=False, cause=cause, reason=f"{reason} {obstacle}")
     excluded = [*config.exclude, *(_period(start, end) for start, end in state.faults)]
-    usable = (pl.col("timestamp") > known) & ~pl.any_horizontal(False, *map(_inside, excluded))
+    usable = (pl.col("timestamp") > known) & is_included(excluded)
     times = pl.concat(
         [
             read_parquet(workspace, batch.path).filter(usable).select("timestamp", "clicks")
@@ -176,10 +177,3 @@ def _copy(workspace: Workspace, batches: list[Batch], usable: pl.Expr, path: str
 
 def _period(start: datetime | None, end: datetime) -> Period:
     return Period.model_validate({"from": start, "to": end})
-
-
-def _inside(period: Period) -> pl.Expr:
-    time = pl.col("timestamp")
-    return pl.all_horizontal(
-        time >= period.start if period.start else True, time < period.end if period.end else True
-    )
