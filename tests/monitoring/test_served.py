@@ -161,7 +161,7 @@ def test_stray_timestamps_do_not_stretch_a_fault(service, fault):
     assert result.tracking_fault
     assert any("in the future" in reason for reason in result.reasons)
     [(start, end)] = service.faults()
-    assert END + 0.9 * PERIOD < start < end <= END + 2 * PERIOD
+    assert END + 0.75 * PERIOD < start < end <= END + 2 * PERIOD  # a thin window is pooled with the next
 
 
 def test_unshown_scoring_is_no_fault_but_an_outage_after_it_is(service):
