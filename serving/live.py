@@ -9,15 +9,14 @@ import time
 from contextlib import suppress
 
 from clicklift.catalogue.store import Pairing
-from clicklift.config import Config
+from clicklift.config import Config, parse_config
 from clicklift.counters.live import live_table
 from clicklift.errors import ClickliftError
 from clicklift.feature_repo.online import OnlineCounters
 from clicklift.feedback.served import ServedLog
-from clicklift.ranking.bundle import Bundle, bundle_config
+from clicklift.ranking.bundle import Bundle
 from clicklift.registry.champion import changes
 from clicklift.serving import metrics
-from clicklift.serving.hardware import require_gpu_if_asked
 from clicklift.serving.requests import RequestTypes
 from clicklift.serving.snapshot import Snapshot
 from clicklift.storage import Workspace
@@ -33,7 +32,6 @@ class Live:
     """A new snapshot is loaded and warmed up beside the old one, which serves on if that fails."""
 
     def __init__(self, workspace: Workspace) -> None:
-        require_gpu_if_asked()
         self.workspace, self._stopped = workspace, threading.Event()
         self._pairing = Pairing.live(workspace)
         self.snapshot, self._counters = self._load(self._pairing, None)
@@ -103,7 +101,7 @@ def _earlier_configs(workspace: Workspace) -> list[Config]:
     configs = []
     for change in changes(workspace).history()[-_EARLIER_CHAMPIONS:]:
         with suppress(OSError, ClickliftError):  # pruned or damaged
-            configs.append(bundle_config(workspace.fetch(change.version.bundle)))
+            configs.append(parse_config(workspace.read(f"{change.version.bundle}/config.json")))
     return configs
 
 

@@ -8,6 +8,7 @@ from clicklift import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE  # first: it switche
 import bentoml
 
 from clicklift.serving.app import create_app
+from clicklift.serving.hardware import require_gpu_if_asked
 from clicklift.storage import Workspace
 
 
@@ -24,6 +25,7 @@ from clicklift.storage import Workspace
 )
 class Clicklift:
     def __init__(self) -> None:
+        require_gpu_if_asked()
         from clicklift.serving.live import Live  # the supervisor has no need of Feast
 
         self.live = Live(Workspace(os.environ.get(WORKSPACE_VARIABLE, DEFAULT_WORKSPACE)))

@@ -10,12 +10,12 @@ from clicklift.components.step import Artifact, Job, Step, job_of, location, new
 from clicklift.config import Config, parse_config
 from clicklift.counters.arrivals import expire_logs, give_log
 from clicklift.counters.definition import Definition
-from clicklift.counters.live import current_record
+from clicklift.counters.live import champions_counters, current_record
 from clicklift.data.log import Log
 from clicklift.feedback.joined import settle
 from clicklift.feedback.labels import Counts
 from clicklift.registry.champion import OUTCOME, champion
-from clicklift.storage import Workspace, parse_stored
+from clicklift.storage import Workspace
 
 
 class Update(BaseModel):
@@ -28,16 +28,6 @@ class Update(BaseModel):
     skipped: int
     """The rows of a given log whose times are counted already, excluded or in the future."""
     watermark: datetime
-
-
-class _Schema(BaseModel):
-    counters: Definition
-
-
-def champions_counters(workspace: Workspace) -> Definition:
-    """Without loading the model."""
-    path = f"{champion(workspace).bundle}/schema.json"
-    return parse_stored(_Schema, workspace.read(path), path).counters
 
 
 def champions_config(workspace: Workspace) -> Config:

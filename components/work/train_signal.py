@@ -83,7 +83,7 @@ def examples_of(
     return Examples.read(
         log,
         split_of(step, cuts),
-        definition_of(log, step.config.counters),
+        definition_of(log, step.config),
         step.folder(counters) / "features",
         [each.scored for each in trained.values()],
     )

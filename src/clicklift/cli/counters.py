@@ -44,8 +44,9 @@ def rebuild(
     workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: ConfigFile = None, json: Json = False
 ) -> None:
     """Count the champion's log and all later rows anew, without the times under `exclude`."""
-    from clicklift.components.work.counters import champions_config, champions_counters
+    from clicklift.components.work.counters import champions_config
     from clicklift.config import load_config
+    from clicklift.counters.live import champions_counters
     from clicklift.data.log import Log
     from clicklift.feature_repo import online
     from clicklift.registry.champion import champion
@@ -63,8 +64,7 @@ def show(
     workspace: WorkspaceDir = DEFAULT_WORKSPACE, config: UnusedConfig = None, json: Json = False
 ) -> None:
     """Show how far the live counters reach, and what the served log holds."""
-    from clicklift.components.work.counters import champions_counters
-    from clicklift.counters.live import current_record, open_table
+    from clicklift.counters.live import champions_counters, current_record, open_table
     from clicklift.feedback.joined import LOG, settled
     from clicklift.feedback.labels import Counts
     from clicklift.storage import Workspace

@@ -45,7 +45,9 @@ def counted_columns(definition: Definition) -> list[str]:
 
 
 def microseconds(rows: pl.DataFrame) -> Ints:
-    return rows["timestamp"].dt.epoch("us").to_numpy()
+    return (
+        rows["timestamp"].to_physical().to_numpy()
+    )  # `dt.epoch` plans a query, which a request cannot spare
 
 
 class Fold:
