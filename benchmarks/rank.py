@@ -2,9 +2,9 @@
 
     python benchmarks/rank.py FOLDER [--rows 2000000] [--ads 300000] [--seconds 120]
 
-The first run simulates a log in FOLDER, trains the default model and loads the catalogue. Each service has one
-worker, and they take turns. No query is sent twice to one service. Latency at half load is counted from the moment at
-which a request was due, in a Poisson stream, so waiting behind others is included.
+The first run simulates a log in FOLDER, trains the default model and loads the catalogue. Each service has
+one worker, and they take turns. No query is sent twice to one service. Latency at half load is counted from
+the moment at which a request was due, in a Poisson stream, so waiting behind others is included.
 """
 
 import argparse
@@ -126,25 +126,19 @@ def main():
                 latencies, seconds = asyncio.run(drive(server.url, queues[name], ROUND_SECONDS))
                 rates[name].append(len(latencies) / seconds)
         ours = np.median(rates["clicklift"])
-        print(
-            "| service | requests/s | range | clicklift's ratio | ads shared with clicklift's |\n| --- | --- | --- | --- | --- |"
-        )
+        print("| service | requests/s | range | clicklift's ratio | ads shared with clicklift's |")
+        print("| --- | --- | --- | --- | --- |")
         for name, label in NAMES.items():
-            rate, shared = (
-                np.median(rates[name]),
-                len(shown[name] & shown["clicklift"]) / len(shown["clicklift"]),
-            )
-            print(
-                f"| {label} | {rate:.0f} | {min(rates[name]):.0f} to {max(rates[name]):.0f} | {ours / rate:.2f}× | {shared:.1%} |"
-            )
+            rate, spread = np.median(rates[name]), f"{min(rates[name]):.0f} to {max(rates[name]):.0f}"
+            shared = len(shown[name] & shown["clicklift"]) / len(shown["clicklift"])
+            print(f"| {label} | {rate:.0f} | {spread} | {ours / rate:.2f}× | {shared:.1%} |")
         url = servers["clicklift"].url
         latencies, _ = asyncio.run(
             drive(url, queues["clicklift"], arguments.seconds, ours / 2, connections=32)
         )
         p50, p99, p999 = np.quantile(latencies, [0.5, 0.99, 0.999]) * 1000
-        print(
-            f"\nAt {ours / 2:.0f} requests/s for {arguments.seconds} s: median {p50:.1f} ms, p99 {p99:.1f} ms, p99.9 {p999:.1f} ms"
-        )
+        print(f"\nAt {ours / 2:.0f} requests/s for {arguments.seconds} s:", end=" ")
+        print(f"median {p50:.1f} ms, p99 {p99:.1f} ms, p99.9 {p999:.1f} ms")
         lines = [
             line for line in httpx.get(f"{url}/metrics", trust_env=False).text.splitlines() if "/rank" in line
         ]

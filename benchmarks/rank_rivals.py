@@ -1,8 +1,8 @@
 """The service with its kernels swapped for the usual libraries, as `RIVAL` says. `rank.py` starts it.
 
-`plain` retrieves with SciPy, finds neighbours and runs DSSM in plain torch, and scores TF-IDF with SciPy and the
-trees with LightGBM. `faiss` is the same with our Faiss index. Both keep our tokenizer, counters, linear signal and
-precomputed ads, which favours them. `unlogged` is our service without the served log.
+`plain` retrieves with SciPy, finds neighbours and runs DSSM in plain torch, and scores TF-IDF with SciPy and
+the trees with LightGBM. `faiss` is the same with our Faiss index. Both keep our tokenizer, counters, linear
+signal and precomputed ads, which favours them. `unlogged` is our service without the served log.
 """
 
 import os

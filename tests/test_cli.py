@@ -16,7 +16,7 @@ def test_help_imports_no_heavy_library():
 
 def test_telemetry_is_off_whatever_the_environment_says(monkeypatch):
     monkeypatch.setenv("BENTOML_DO_NOT_TRACK", "false")
-    code = "import clicklift, bentoml._internal.utils.analytics.usage_stats as usage; print(usage.do_not_track())"
+    code = "import clicklift, bentoml._internal.utils.analytics.usage_stats as u; print(u.do_not_track())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split() == [
         "True"
     ]

@@ -25,7 +25,7 @@ _HAVE_DEFAULTS = ("timestamp", "position", "depth", "bid")
 
 
 class Champion:
-    """The champion, its counters and its catalogue as they were when it was loaded. It gives the endpoint's CTRs."""
+    """The champion, its counters and its catalogue as of the load. It gives the endpoint's CTRs."""
 
     def __init__(self, workspace: Workspace) -> None:
         live = Pairing.live(workspace)

@@ -58,7 +58,7 @@ class Config(LogSettings):
         return LogSettings(**{name: getattr(self, name) for name in LogSettings.model_fields})
 
     def read_as(self, given: "Config | None") -> Self:
-        """For other files than a model's log: `given` may say how they are read, but not what the features are."""
+        """For other files than a model's log: `given` may say how they are read, but changes no feature."""
         stated = {"columns", "read"} & given.model_fields_set if given else set()
         return self.model_copy(update={name: getattr(given, name) for name in stated})
 

@@ -44,9 +44,7 @@ def predict(
 
     count = write_rows(scored(), out)
     if unknown:
-        warn(
-            f"The model also reads {', '.join(sorted(unknown))}. The rows lack them, so they count as unknown."
-        )
+        warn(f"The model also reads {', '.join(sorted(unknown))}. These count as unknown here.")
     if json:
         show_json(
             {"version": champion.version, "rows": count, "out": out.resolve(), "unknown": sorted(unknown)}

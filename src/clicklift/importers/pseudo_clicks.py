@@ -59,7 +59,7 @@ def pseudo_clicks(
     )
     turn, document = (pairs[name].to_numpy().astype(np.int64) for name in ("turn", "document"))
     known = turn * documents.height + document  # sorted
-    depth: Ints = np.diff((np.arange(pairs.height + 1) / positive_rate).round().astype(np.int64))
+    depth = np.diff((np.arange(pairs.height + 1) / positive_rate).round()).astype(np.int64)
 
     step = int(_BATCH_ROWS * positive_rate)
     for first in range(0, pairs.height, step):
