@@ -23,7 +23,7 @@ from clicklift.counters.settings import CounterSettings
 from clicklift.data.conform import fields_of
 from clicklift.data.fields import ROW, WEIGHT
 from clicklift.data.settings import LogSettings
-from clicklift.feature_repo.featurize import PointInTimeJoin
+from clicklift.feature_repo.join import PointInTimeJoin, entity_rows, write_history
 from clicklift.simulator.world import World
 
 STORES = {"Feast's DuckDB store": {"offline_store": {"type": "duckdb"}}, "clicklift": {}}
@@ -46,8 +46,10 @@ def main(count):
     for name, overrides in STORES.items():
         with tempfile.TemporaryDirectory() as folder:
             join = PointInTimeJoin(definition, Path(folder), **overrides)
-            join.write_history(history)
-            results[name] = timed_join(join, join.entity_rows(keys, microseconds(log)).with_row_index(ROW))
+            write_history(definition, history, Path(folder))
+            results[name] = timed_join(
+                join, entity_rows(definition, keys, microseconds(log)).with_row_index(ROW)
+            )
     (theirs, their_wall, _), (ours, _, _) = results.values()
     assert_frame_equal(theirs.sort(ROW), ours, check_column_order=False, check_dtypes=False, check_exact=True)
 

@@ -16,6 +16,10 @@ def make_champion(workspace: Workspace, change: Change, after: int) -> bool:
     from clicklift.feature_repo.online import seed
 
     server_of(workspace)  # a missing one is refused before anything changes
+    if not all(map(workspace.exists, (change.version.bundle, change.version.counters))):
+        raise InputError(
+            f"Version {change.version.number} has been pruned. Train it again, or choose another."
+        )
     bundle = Bundle.load(workspace.fetch(change.version.bundle))
     try:
         Pairing.live(workspace, change.version).open(workspace, bundle)

@@ -6,7 +6,7 @@ An artifact is a small file that points into the workspace, so a cluster never c
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, cached_property
@@ -23,7 +23,11 @@ from clicklift.errors import ClickliftError, InputError
 from clicklift.hashing import digest
 from clicklift.storage import Workspace, parse_stored
 
-_KEY = "key.txt"
+POD_ADDRESS = "CLICKLIFT_POD_IP"
+"""The variable that says where other pods reach this one. Without it, no step listens beyond loopback."""
+
+FINISHED, REUSED, _KEY = "steps", ".reused", "key.txt"
+_RUN_TIME = "%Y%m%d-%H%M%S"
 
 
 class Artifact(Protocol):
@@ -88,9 +92,8 @@ class Step:
         `decided_by` is all that decides the folder's content, besides the code. With it, the output of an
         earlier run is reused where there is one, so an interrupted run resumes.
         """
-        key = digest(self.name, code_version(), *decided_by) if decided_by else ""
-        known = f"steps/{key}.json"
-        output = self._finished(known) if key else None
+        key = self._key(decided_by) if decided_by else ""
+        output = self._finished(key) if key else None
         self.reused = output is not None
         if output is None:
             self._clear_earlier_attempt(key)
@@ -98,12 +101,21 @@ class Step:
                 output = Output(path=self.own_path, summary=build(folder))
                 (folder / _KEY).write_text(key)
             if key:
-                self.workspace.create(known, output.model_dump_json().encode())
+                self.workspace.create(f"{FINISHED}/{key}.json", output.model_dump_json().encode())
+        elif output.path != self.own_path:  # so that pruning leaves it for as long as this run
+            self.workspace.create(self.own_path + REUSED, output.path.encode())
         self.summary = output.summary
         artifact.metadata.update(path=output.path, summary=output.summary)
         Path(artifact.path).write_text(_Pointer(job=self.job, output=output).model_dump_json(), "utf-8")
 
-    def _finished(self, record: str) -> Output | None:
+    def is_finished(self, decided_by: Sequence[str]) -> bool:
+        return self._finished(self._key(decided_by)) is not None
+
+    def _key(self, decided_by: Sequence[str]) -> str:
+        return digest(self.name, code_version(), *decided_by)
+
+    def _finished(self, key: str) -> Output | None:
+        record = f"{FINISHED}/{key}.json"
         if not self.workspace.exists(record):
             return None
         output = parse_stored(Output, self.workspace.read(record), record)
@@ -141,7 +153,18 @@ def running(name: str, job: Job) -> Iterator[Step]:
 
 
 def new_run_name() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    return f"{datetime.now(UTC):{_RUN_TIME}}-{secrets.token_hex(3)}"
+
+
+def started_at(run: str) -> datetime | None:
+    """None for a name that a person gave.
+
+    >>> started_at("20250301-091502-4f1c2a").isoformat(), started_at("nightly")
+    ('2025-03-01T09:15:02+00:00', None)
+    """
+    with suppress(ValueError):
+        return datetime.strptime(run[:15], _RUN_TIME).replace(tzinfo=UTC)
+    return None
 
 
 def job_of(artifact: Artifact) -> Job:
@@ -151,6 +174,11 @@ def job_of(artifact: Artifact) -> Job:
 def path_of(artifact: Artifact) -> str:
     """The workspace path that the artifact points at."""
     return _pointer(artifact).output.path
+
+
+def in_order(shares: Sequence[Artifact]) -> list[Artifact]:
+    """Workers' outputs by the number that ends their steps' names, since KFP collects them in any order."""
+    return sorted(shares, key=lambda share: int(path_of(share).rpartition("-")[2]))
 
 
 def location(argument: str) -> str:

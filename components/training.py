@@ -26,11 +26,11 @@ def validate(
 
 
 @component
-def split(rows: Input[Dataset], cuts: Output[Artifact]) -> List[str]:  # noqa: UP006
-    """Cuts the log in time, and returns the names of the configured signals that it has the columns for."""
+def split(rows: Input[Dataset], cuts: Output[Artifact], trainers: int = 1) -> List[str]:  # noqa: UP006
+    """Cuts the log in time, and names a `train_signal` task for each signal that it has the columns for."""
     from clicklift.components.work.split import split
 
-    return split(rows, cuts)
+    return split(rows, cuts, trainers)
 
 
 @component
@@ -42,11 +42,13 @@ def featurize(rows: Input[Dataset], cuts: Input[Artifact], counters: Output[Data
 
 
 @component
-def train_signal(name: str, rows: Input[Dataset], cuts: Input[Artifact], signal: Output[Model]) -> None:
-    """Fits one signal, and scores the stack's rows out of time."""
+def train_signal(
+    name: str, rows: Input[Dataset], cuts: Input[Artifact], signal: Output[Model], trainers: int = 1
+) -> None:
+    """Fits one signal, and scores the stack's rows out of time. `trainers` tasks share a neural one."""
     from clicklift.components.work.train_signal import train_signal
 
-    train_signal(name, rows, cuts, signal)
+    train_signal(name, rows, cuts, signal, trainers)
 
 
 @component

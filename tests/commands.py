@@ -25,11 +25,15 @@ def cli(*arguments, status=0):
     return json.loads(cli_text(*arguments, "--json", status=status))
 
 
+def preload():
+    from clicklift.pipelines.processes import start_preloading
+
+    start_preloading(_LIBRARIES if sys.platform == "linux" else _LIBRARIES[:-2])  # one OpenMP on macOS
+
+
 def cli_text(*arguments, status=0):
     if arguments[0] in ("run", "monitor", "compare", "counters", "demo"):
-        from clicklift.pipelines.processes import start_preloading
-
-        start_preloading(_LIBRARIES if sys.platform == "linux" else _LIBRARIES[:-2])  # one OpenMP on macOS
+        preload()
     output, handler = io.StringIO(), signal.getsignal(signal.SIGTERM)
     with patch.object(sys, "argv", ["clicklift", *map(str, arguments)]), redirect_stdout(output):
         try:

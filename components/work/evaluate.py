@@ -1,6 +1,6 @@
 """The candidate and the holdout to a verdict, a report and predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,6 +12,7 @@ import polars as pl
 from clicklift.arrays import Doubles
 from clicklift.components.step import Artifact, Step, job_of, path_of, running
 from clicklift.components.work.inputs import ADS, CANDIDATE, FIT, VARIANTS, Candidate, Fit, log_of, split_of
+from clicklift.components.work.scores import counts_alike, gathered_scores
 from clicklift.counters.table import CounterTable
 from clicklift.data.conform import reconform
 from clicklift.data.fields import WEIGHT
@@ -33,15 +34,26 @@ from clicklift.retrieval.weights import VARIANT_NAMES, Weights
 
 
 def evaluate(
-    rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, verdict: Artifact
+    rows: Artifact,
+    cuts: Artifact,
+    counters: Artifact,
+    bundles: Artifact,
+    verdict: Artifact,
+    shares: Sequence[Artifact] = (),
 ) -> None:
     """Never reused, since the champion may have changed."""
     with running("evaluate", job_of(rows)) as step:
-        step.produce(verdict, lambda folder: _build(step, rows, cuts, counters, bundles, folder))
+        step.produce(verdict, lambda folder: _build(step, rows, cuts, counters, bundles, shares, folder))
 
 
 def _build(
-    step: Step, rows: Artifact, cuts: Artifact, counters: Artifact, bundles: Artifact, out: Path
+    step: Step,
+    rows: Artifact,
+    cuts: Artifact,
+    counters: Artifact,
+    bundles: Artifact,
+    shares: Sequence[Artifact],
+    out: Path,
 ) -> str:
     config, log, split = step.config, log_of(step, rows), split_of(step, cuts)
     window, joined, trained = split.holdout(log), step.folder(counters) / "features", step.folder(bundles)
@@ -49,9 +61,13 @@ def _build(
     candidate = Bundle.load(trained / "candidate")
     rival = Bundle.load(trained / "rival") if (trained / "rival").exists() else None
 
+    def scores_of(bundle: Bundle, path: str, features: Path) -> Doubles:
+        gathered = gathered_scores(step, shares, path)
+        return score(bundle, window, features, config) if gathered is None else gathered
+
     labels, slices = labelled_rows(window, candidate.schema.counters, joined)
-    scores = score(candidate, window, joined, config)
-    rivals = score(rival, window, joined, config) if rival else None
+    scores = scores_of(candidate, f"{path_of(bundles)}/candidate", joined)
+    rivals = scores_of(rival, f"{path_of(bundles)}/rival", joined) if rival else None
     holdout = holdout_of(labels, slices, scores, bool(candidate.signals), rivals)
     checks, clicked = [_reproduces(scores, fit)], Clicked.read(window, config.seed)
     champion_finds, fair = None, np.ones(clicked.rows.height, np.bool_)
@@ -60,7 +76,7 @@ def _build(
         try:
             champion = Bundle.load(step.workspace.fetch(change.version.bundle))
             with _champions_counters(step, champion, candidate, log, split, joined) as its_own:
-                champions = score(champion, window, its_own, config)
+                champions = scores_of(champion, change.version.bundle, its_own)
                 champion_finds = _finds(step, champion, clicked, its_own) if champion.retriever else None
             holdout = replace(holdout, champion=champions, fair=labels["timestamp"] > champion.learned_until)
             fair = (clicked.rows["timestamp"] > champion.learned_until).to_numpy()
@@ -133,10 +149,7 @@ def _champions_counters(
     step: Step, champion: Bundle, candidate: Bundle, log: Log, split: Split, joined: Path
 ) -> Iterator[Path]:
     """The candidate's features where the counters are the same, and else its own from this log."""
-    definition = champion.schema.counters
-    if definition == candidate.schema.counters and all(
-        champion.config.theirs(name) == step.config.theirs(name) for name in definition.key_columns
-    ):
+    if counts_alike(champion, candidate, step.config):
         yield joined
         return
 
@@ -145,7 +158,7 @@ def _champions_counters(
     with step.workspace.scratch() as out, step.workspace.scratch() as scratch:
         featurize(
             log,
-            definition,
+            champion.schema.counters,
             lambda rows: (rows["timestamp"] >= split.holdout_from).to_numpy(),
             out,
             scratch,

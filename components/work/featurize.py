@@ -23,9 +23,13 @@ def featurize(rows: Artifact, cuts: Artifact, counters: Artifact) -> None:
             wanted = split_of(step, cuts).needs_counters
             with step.workspace.scratch() as scratch:
                 featurize.featurize(log, definition, wanted, folder, scratch, excluded=step.config.exclude)
-            return "counters of " + ", ".join(entity.name for entity in definition.entities)
+            return describe(definition)
 
         step.produce(counters, build, decided_by=[path_of(cuts), definition.model_dump_json()])
+
+
+def describe(definition: Definition) -> str:
+    return "counters of " + ", ".join(entity.name for entity in definition.entities)
 
 
 def definition_of(log: Log, config: Config) -> Definition:

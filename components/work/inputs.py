@@ -1,10 +1,12 @@
 """What earlier steps leave in their folders for later ones."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
 
-from clicklift.components.step import Artifact, Step
+from clicklift.components.step import Artifact, Step, path_of
+from clicklift.data.fields import MANIFEST
 from clicklift.data.log import Log
 from clicklift.data.split import Split
 from clicklift.registry.champion import Version
@@ -36,8 +38,16 @@ class Candidate(BaseModel):
     metrics: dict[str, float]
 
 
-def log_of(step: Step, rows: Artifact) -> Log:
-    return Log.open(step.folder(rows) / "log")
+def log_of(step: Step, rows: Artifact, since: datetime | None = None) -> Log:
+    """With `since`, a pod downloads only the partitions of that window."""
+    if since is None:
+        return Log.open(step.folder(rows) / "log")
+    path = f"{path_of(rows)}/log"
+    log = Log.open(step.workspace.fetch(f"{path}/{MANIFEST}").parent)
+    for partition in log.files:
+        if partition.last >= since:
+            step.workspace.fetch(f"{path}/{partition.file}")
+    return log.window(since)
 
 
 def split_of(step: Step, cuts: Artifact) -> Split:

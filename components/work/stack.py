@@ -16,10 +16,11 @@ def stack(
     rows: Artifact, cuts: Artifact, counters: Artifact, signals: Sequence[Artifact], bundles: Artifact
 ) -> None:
     with running("stack", job_of(rows)) as step:
+        fitted = [path for path in map(path_of, signals) if path.rpartition("/")[2] in step.config.signals]
         step.produce(
             bundles,
             lambda folder: _build(step, rows, cuts, counters, signals, folder),
-            decided_by=[path_of(counters), *sorted(map(path_of, signals)), step.config.model_dump_json()],
+            decided_by=[path_of(counters), *sorted(fitted), step.config.model_dump_json()],
         )
 
 

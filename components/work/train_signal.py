@@ -1,7 +1,8 @@
 """Validated rows to one fitted signal and its out-of-time columns, and those to the stack's examples."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +17,12 @@ from clicklift.ranking.examples import Examples
 from clicklift.settings import Settings
 from clicklift.signals import signal_type
 from clicklift.signals._folds import fit_forward
+from clicklift.signals._training import TrainingSettings
 from clicklift.signals.protocol import Signal
 
 _SCORED, _SECONDS = "scored.parquet", "seconds.txt"
+
+_Fitted = tuple[Signal, pl.DataFrame]
 
 
 class Trained(NamedTuple):
@@ -27,25 +31,48 @@ class Trained(NamedTuple):
     seconds: float
 
 
-def train_signal(name: str, rows: Artifact, cuts: Artifact, signal: Artifact) -> None:
-    with running(name, job_of(rows)) as step:
+def train_signal(task: str, rows: Artifact, cuts: Artifact, signal: Artifact, trainers: int) -> None:
+    """`task` is one of the names that `split` returns."""
+    name, _, pod = task.partition("-")
+    with running(task, job_of(rows)) as step:
         if name == NO_SIGNAL:
-            step.produce(signal, _build_nothing, decided_by=[name])
+            step.produce(signal, lambda _: "the stack reads no text", decided_by=[name])
             return
         settings, log, split = step.config.signals[name], log_of(step, rows), split_of(step, cuts)
+        decided_by = [path_of(cuts), settings.model_dump_json(), _named_files(settings)]
+        fit = partial(fit_forward, signal_type(name), settings, log, split, step.config.seed)
+        meetings = f"runs/{step.job.run}/{name}-meetings"
+
+        def assist(_: Path) -> str:
+            from clicklift.components.work import team  # torch takes seconds to import
+
+            first = Step(name, step.job)
+            if meeting := team.awaited(step.workspace, meetings, lambda: first.is_finished(decided_by)):
+                team.together(meeting, int(pod), fit)
+            return f"trained {name} with the first pod" if meeting else "not needed"
 
         def build(folder: Path) -> str:
-            started = time.monotonic()
-            fitted, scored = fit_forward(signal_type(name), settings, log, split, step.config.seed)
+            started, is_neural = time.monotonic(), isinstance(settings, TrainingSettings)
+            fitted, scored = _lead(step, meetings, trainers, fit) if is_neural else fit()
             (folder / _SECONDS).write_text(str(time.monotonic() - started))
             (folder / name).mkdir()
             fitted.save(folder / name)
             scored.write_parquet(folder / _SCORED, compression="lz4")
             return ", ".join(fitted.columns)
 
-        step.produce(
-            signal, build, decided_by=[path_of(cuts), settings.model_dump_json(), _named_files(settings)]
-        )
+        if pod:
+            step.produce(signal, assist)
+        else:
+            step.produce(signal, build, decided_by)
+
+
+def _lead(step: Step, meetings: str, trainers: int, fit: Callable[[], _Fitted]) -> _Fitted:
+    from clicklift.components.work import team
+
+    if trainers * (processes := team.processes_here()) == 1:
+        return fit()
+    with team.hosted(step.workspace, meetings, trainers, processes) as meeting:
+        return team.together(meeting, 0, fit)
 
 
 def _named_files(settings: Settings) -> str:
@@ -55,11 +82,6 @@ def _named_files(settings: Settings) -> str:
     return fingerprint(
         [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
     )
-
-
-def _build_nothing(folder: Path) -> str:
-    (folder / _SECONDS).write_text("0")  # an object store has no empty folders
-    return "the stack reads no text"
 
 
 def trained_signals(step: Step, signals: Sequence[Artifact]) -> dict[str, Trained]:

@@ -13,10 +13,11 @@ from kfp.dsl.pipeline_context import Pipeline
 
 from clicklift.pipelines import counters as _counters
 from clicklift.pipelines import monitoring as _monitoring
-from clicklift.pipelines import training as _training
 from clicklift.pipelines.cluster.components import record_retraining, submit_retraining
 from clicklift.pipelines.cluster.pods import equip
 from clicklift.pipelines.cluster.settings import Cluster
+from clicklift.pipelines.scale import Scale
+from clicklift.pipelines.training import training_at
 
 
 def compile_pipeline(name: str, cluster: Cluster, folder: Path) -> Path:
@@ -34,9 +35,11 @@ def compile_pipeline(name: str, cluster: Cluster, folder: Path) -> Path:
 
 
 def _graphs(cluster: Cluster) -> dict[str, Callable[..., None]]:
+    train = training_at(Scale(cluster.workers, cluster.trainers)).pipeline_func
+
     def training(log: str, workspace: str, config: str = "{}", clicks: str = "", ads: str = "") -> None:
         """Trains, evaluates and registers a CTR model, and promotes it if the gate approves."""
-        _training.training.pipeline_func(log=log, workspace=workspace, config=config, clicks=clicks, ads=ads)
+        train(log=log, workspace=workspace, config=config, clicks=clicks, ads=ads)
 
     def counters(workspace: str, log: str = "", config: str = "") -> None:
         """Joins the served log, and folds its new rows into the champion's counters."""
@@ -54,6 +57,6 @@ def _graphs(cluster: Cluster) -> dict[str, Callable[..., None]]:
     def retraining(log: str, workspace: str, config: str, run: str, trigger: int) -> None:
         """A training run that the monitor has started."""
         with dsl.ExitHandler(record_retraining(workspace=workspace, run=run, trigger=trigger)):
-            _training.training.pipeline_func(log=log, workspace=workspace, config=config, run=run)
+            train(log=log, workspace=workspace, config=config, run=run)
 
     return {"training": training, "counters": counters, "monitoring": monitoring, "retraining": retraining}

@@ -4,6 +4,7 @@ from typing import cast
 
 from kfp import dsl, kubernetes
 
+from clicklift.components.step import POD_ADDRESS
 from clicklift.pipelines.cluster.settings import Cluster, StepName
 
 _SETTINGS, _SECRETS = "clicklift", "clicklift-stores"
@@ -45,5 +46,8 @@ def equip(task: dsl.PipelineTask, cluster: Cluster) -> None:
     kubernetes.set_security_context(task, run_as_user=_USER, run_as_group=_USER, run_as_non_root=True)
     kubernetes.empty_dir_mount(task, "scratch", "/scratch")
     kubernetes.add_pod_label(task, "app.kubernetes.io/name", "clicklift-step")
+    if step == "train_signal" and cluster.trainers > 1:
+        kubernetes.use_field_path_as_env(task, POD_ADDRESS, "status.podIP")
+        kubernetes.add_pod_label(task, "clicklift-trainer", "true")
     if step == "submit_retraining":
         kubernetes.add_pod_label(task, "clicklift-submits-runs", "true")

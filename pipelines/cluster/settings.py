@@ -20,6 +20,14 @@ StepName = Literal[
     "evaluate",
     "register",
     "promote",
+    "deal_files",
+    "check_files",
+    "gather_rows",
+    "count",
+    "join_counters",
+    "gather_features",
+    "score_holdout",
+    "evaluate_scores",
     "join_feedback",
     "update_counters",
     "monitor_served",
@@ -46,11 +54,13 @@ _DEFAULTS: dict[StepName, Resources] = {
     "train_signal": _LARGE,
     "stack": _LARGE,
     "train_retrieval": _LARGE,
+    "deal_files": _SMALL,
+    "gather_features": _SMALL,
     "register": _SMALL,
     "submit_retraining": Resources(cpu=1, memory="2Gi", retries=0),  # a failure re-arms the trigger instead
     "record_retraining": _SMALL,
 }
-_RUN_NETWORKS = ("train_signal", "train_retrieval", "evaluate", "promote")
+_RUN_NETWORKS = ("train_signal", "train_retrieval", "evaluate", "score_holdout", "evaluate_scores", "promote")
 
 
 class Cluster(Settings):
@@ -59,6 +69,10 @@ class Cluster(Settings):
     """With it, the steps that run neural networks ask for a GPU."""
     namespace: _Name = "clicklift"
     service_account: _Name = "clicklift-pipelines"
+    workers: int = Field(1, ge=1, le=200)
+    """The pods that share validation, the counters' join and the holdout's scoring."""
+    trainers: int = Field(1, ge=1, le=64)
+    """The pods that train each neural signal together."""
     steps: dict[StepName, Resources] = Field(default_factory=dict)
 
     def resources(self, step: StepName) -> Resources:

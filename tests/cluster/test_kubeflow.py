@@ -48,7 +48,7 @@ def test_every_step_has_resources_and_retries_and_neither_a_cache_nor_a_secret(t
     files = cli("pipeline", "compile", "--out", tmp_path / "new")
     assert list(files) == ["training", "counters", "monitoring"]
     steps = {}
-    for file in (*files.values(), compile_pipeline("retraining", Cluster(), tmp_path)):
+    for file in (*files.values(), compile_pipeline("retraining", Cluster(workers=4, trainers=2), tmp_path)):
         assert "hunter2" not in Path(file).read_text()
         steps |= steps_of(file)
     assert set(steps) == set(get_args(StepName))
@@ -59,6 +59,9 @@ def test_every_step_has_resources_and_retries_and_neither_a_cache_nor_a_secret(t
         assert "accelerator" not in step.resources
         assert step.pod["securityContext"]["runAsNonRoot"]
         assert "pip install" not in " ".join(step.command)
+    assert steps["train_signal"].pod["fieldPathAsEnv"] == [
+        {"name": "CLICKLIFT_POD_IP", "fieldPath": "status.podIP"}
+    ]
     assert steps["record_retraining"].task["triggerPolicy"]["strategy"] == "ALL_UPSTREAM_TASKS_COMPLETED"
 
 

@@ -159,6 +159,11 @@ def test_compiled_steps_find_their_settings_and_only_the_needed_pods_reach_each_
     assert Cluster().service_account in objects("cpu", "ServiceAccount")
     labels = {name: pod["metadata"]["labels"] for name, pod in pods("cpu").items()}
     labels["step"] = step["podMetadata"]["labels"]
+    _, platform = yaml.load_all(
+        compile_pipeline("training", Cluster(trainers=2), tmp_path).read_text(), yaml.CSafeLoader
+    )
+    trainer = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]["exec-train-signal"]
+    labels["trainer"] = trainer["podMetadata"]["labels"]
     (default,) = objects("cpu", "PodDefault").values()
     assert selects(default["spec"]["selector"], labels["step"])
     policies = [each["spec"] for each in objects("cpu", "NetworkPolicy").values()]
@@ -177,7 +182,7 @@ def test_compiled_steps_find_their_settings_and_only_the_needed_pods_reach_each_
         if allows(source, "Egress", "to", target) and allows(target, "Ingress", "from", source)
     } == {
         ("clicklift", "clicklift-redis"),
-        ("step", "clicklift-redis"),
-        ("step", "clicklift-mlflow"),
+        *((pod, store) for pod in ("step", "trainer") for store in ("clicklift-redis", "clicklift-mlflow")),
+        ("trainer", "trainer"),
         ("clicklift-mlflow", "clicklift-postgres"),
     }

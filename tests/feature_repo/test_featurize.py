@@ -17,7 +17,8 @@ from clicklift.counters.keys import row_keys
 from clicklift.counters.settings import CounterSettings
 from clicklift.counters.table import CounterTable
 from clicklift.data.fields import ROW, Fields
-from clicklift.feature_repo.featurize import PointInTimeJoin, featurize
+from clicklift.feature_repo.featurize import featurize
+from clicklift.feature_repo.join import PointInTimeJoin, entity_rows, write_history
 from counted import DEFINITION, FIELDS, HOUR, START, brute_force, log_of, random_rows, read
 
 ROWS = random_rows()
@@ -82,10 +83,10 @@ def test_the_join_equals_that_of_feasts_duckdb_store(tmp_path, monkeypatch):
     joined = []
     for name, overrides in {"ours": {}, "theirs": {"offline_store": {"type": "duckdb"}}}.items():
         join = PointInTimeJoin(definition, tmp_path / name, **overrides)
-        join.write_history(history)
+        write_history(definition, history, tmp_path / name)
         monkeypatch.chdir(tmp_path / name)  # the DuckDB store takes paths from here
         rows = (
-            join.entity_rows(keys, microseconds(ROWS))
+            entity_rows(definition, keys, microseconds(ROWS))
             .with_row_index(ROW)
             .sample(fraction=1, shuffle=True, seed=0)
         )

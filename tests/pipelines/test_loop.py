@@ -15,10 +15,10 @@ END, HOURS = START + DURATION, timedelta(hours=6)
 
 def test_drift_that_counters_cannot_follow_is_found_and_trained_away(tmp_path):
     at = ("--workspace", tmp_path / "workspace")
-    (tmp_path / "config.yaml").write_text("{signals: [linear, tfidf], feedback: {attribution_window: 0}}")
+    (tmp_path / "config.yaml").write_text("feedback: {attribution_window: 0}")
     cli("simulate", "--rows", 300_000, "--ads", 1_000, "--seed", 5, "--out", tmp_path)
     assert cli("run", tmp_path / "log", "--config", tmp_path / "config.yaml", *at)["promoted"]
-    world = World.load(tmp_path).with_drift(Drift(start=END + HOURS, vocabulary=0.6))
+    world = World.load(tmp_path).with_drift(Drift(start=END + HOURS, vocabulary=1))
 
     with client_of(tmp_path / "workspace") as client:
         play(client, world, 5_000, END, HOURS)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from clicklift.data.sources import fingerprint, source_files
+from clicklift.data.sources import fingerprint, source_files, source_names
 from clicklift.errors import InputError
 from clicklift.storage.s3 import S3
 
@@ -28,8 +28,9 @@ def test_files_prefixes_and_globs(both):
         "log*": 4,
     }.items():
         local, remote = (source_files(f"{root}/{pattern}") for root in both)
+        one_by_one = source_files("\n".join(source_names(f"{both[1]}/{pattern}")))
         assert len(remote) == count
-        assert fingerprint(remote) == fingerprint(local)
+        assert fingerprint(remote) == fingerprint(local) == fingerprint(one_by_one)
 
 
 def test_the_copy_follows_the_bucket(both):

@@ -14,6 +14,15 @@ spec:
   podSelector: {matchLabels: {app.kubernetes.io/name: clicklift-step}}
   policyTypes: [Ingress]
 ---
+# torch.distributed chooses its own ports, and has no login.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: clicklift-trainers}
+spec:
+  podSelector: {matchLabels: {clicklift-trainer: "true"}}
+  policyTypes: [Ingress]
+  ingress: [{from: [{podSelector: {matchLabels: {clicklift-trainer: "true"}}}]}]
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: clicklift-service}

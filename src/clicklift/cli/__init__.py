@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from clicklift.cli import ads, compare, counters, data, demo, models, monitoring, pipeline, scoring, training
+from clicklift.cli import (
+    ads,
+    compare,
+    counters,
+    data,
+    demo,
+    models,
+    monitoring,
+    pipeline,
+    prune,
+    scoring,
+    training,
+)
 from clicklift.cli.output import fail
 from clicklift.errors import ClickliftError, InputError
 
@@ -16,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, training.run, scoring.predict, scoring.serve, data.simulate):
+for command in (demo.demo, training.run, scoring.predict, scoring.serve, prune.prune, data.simulate):
     app.command()(command)
 app.add_typer(compare.app)
 app.add_typer(monitoring.app)

@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel
 
 from clicklift.data.batches import LAYOUT_KEYS, Batch
 from clicklift.data.cleaning import Layout
@@ -37,6 +39,26 @@ class _Typed:
     rows: pl.DataFrame
 
 
+class Findings(BaseModel):
+    """What the files so far have turned out to hold."""
+
+    found: dict[str, list[str]] = {}
+    """The columns of ours that any file has, with the names that the first such file has for them."""
+    good: int = 0
+    values: Counter[str] = Counter()
+    """For each column of ours, the good rows with a value."""
+    filled_by_user: set[str] = set()
+    """Which of `hit_id` and `depth` have values in files that clicklift did not write."""
+    undeclared: dict[str, None] = {}
+
+    def add(self, later: Self) -> None:
+        self.found |= {name: theirs for name, theirs in later.found.items() if name not in self.found}
+        self.good += later.good
+        self.values.update(later.values)
+        self.filled_by_user |= later.filled_by_user
+        self.undeclared |= later.undeclared
+
+
 class Intake:
     """Reads the files once. As it goes, it learns which columns they have."""
 
@@ -46,20 +68,14 @@ class Intake:
         self._size = min(BATCH_ROWS, settings.validation.partition_rows)
         self._spellings: dict[str, str] = {}
         self._inspector = Inspector()
-        self._filled_by_user: set[str] = set()
-        self.found: dict[str, list[str]] = {}
-        """The columns of ours that any file has, with the names that the first such file has for them."""
-        self.good = 0
-        self.values: Counter[str] = Counter()
-        """For each column of ours, the good rows with a value."""
+        self.findings = Findings()
         self.schema: dict[str, pl.DataType] = {}
-        self.undeclared: dict[str, None] = {}
         ledger.checks[MALFORMED] = Check(reason=MALFORMED, remedy=LAYOUT_KEYS)
 
     @property
     def layout(self) -> Layout:
-        filled = set(+self.values)
-        derives_depth = self._filled_by_user == {"hit_id"} and self._settings.negative_rate == 1
+        filled = set(+self.findings.values)
+        derives_depth = self.findings.filled_by_user == {"hit_id"} and self._settings.negative_rate == 1
         kept = [name for name in self.schema if name.startswith(SOURCE)]
         return Layout(
             fields_of(filled | {"depth"} if derives_depth else filled, self._settings),
@@ -74,8 +90,19 @@ class Intake:
 
     def good_rows(self) -> Iterator[pl.DataFrame]:
         """Batches in file order, none empty. Raises if too many rows are bad; early, if most are."""
-        self._check_named_columns()
+        unfound, seen = self.unfound()
+        if unfound and seen:
+            raise missing_column(unfound[0], seen, self._settings, str(self._files[0]))
         limit = self._settings.validation.max_bad_share
+        for rows in self.batches():
+            if self._ledger.read >= _HOPELESS_ROWS:
+                self._ledger.refuse_past(max(limit, _HOPELESS_SHARE), limit)
+            if rows.height:
+                yield rows
+        self._ledger.refuse_past(limit, limit)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The good rows, however many are bad. A batch may be empty."""
         group: list[_Typed] = []
         height = size = 0
         indexes = {file: index for index, file in enumerate(self._files)}
@@ -92,31 +119,27 @@ class Intake:
             self._ledger.read += batch.rows.height + len(batch.malformed)
             if 2 * height > self._size or size >= _GROUP_BYTES:  # small files are checked together
                 rows, group, height, size = self._inspect(group), [], 0, 0
-                if rows.height:
-                    yield rows
-            if self._ledger.read >= _HOPELESS_ROWS:
-                self._ledger.refuse_past(max(limit, _HOPELESS_SHARE), limit)
-        last = self._inspect(group) if group else pl.DataFrame()
-        self._ledger.refuse_past(limit, limit)
-        if last.height:
-            yield last
+                yield rows
+            elif not group:
+                yield pl.DataFrame()
+        if group:
+            yield self._inspect(group)
 
-    def _check_named_columns(self) -> None:
-        """Every column that the config names must be in some file. Mostly the first one settles it."""
+    def unfound(self) -> tuple[list[str], list[str]]:
+        """The columns that the config names and no file has, and those that were seen in looking for them."""
         settings = self._settings
         named = [ours for ours in (*settings.columns, *settings.declared) if settings.theirs(ours)]
         named = [ours for ours in named if ours not in REQUIRED_COLUMNS]
         seen: dict[str, None] = {}
         for file in self._files:
-            if not named:
-                return
+            if not named:  # mostly the first file settles it
+                break
             if batch := next(read_batches(file, settings, 1), None):
                 if not is_own(batch.rows):  # ours have lost `is_bot` and the columns that were empty
                     seen |= dict.fromkeys(batch.rows.columns)
                 located = locate(batch.rows, named, settings)
                 named = [ours for ours in named if ours not in located]
-        if named and seen:
-            raise missing_column(named[0], seen, settings, str(self._files[0]))
+        return named, list(seen)
 
     def _type(self, batch: Batch, index: int) -> _Typed:
         source, settings = batch.rows, self._settings
@@ -127,7 +150,7 @@ class Intake:
             if ours not in located:
                 raise missing_column(ours, source.columns, settings, str(batch.file))
         for ours, theirs in located.items():
-            self.found.setdefault(ours, theirs)
+            self.findings.found.setdefault(ours, theirs)
         rows = conform(source, located, settings, str(batch.file))
         if timed_by_order:
             seconds = pl.int_range(pl.len()) + self._ledger.read
@@ -158,13 +181,16 @@ class Intake:
             names = {name.removeprefix(SOURCE): name for name in names if name not in (ROW, HIT)}
             used |= {SOURCE + name for ours in located for name in self._settings.theirs(ours)}
         for plain, column in zip(names, map(source.get_column, names.values()), strict=True):
-            # Files may spell one name differently; two names in one file stay two columns.
-            name = self._spellings.setdefault(fold(plain), plain)
-            name = plain if name in names else name
+            name = self._spelt(plain, names)
             if column.name not in used:
-                self.undeclared[name] = None
+                self.findings.undeclared[name] = None
             is_coded = column.dtype in (pl.Categorical, pl.Enum)
             yield (column.cast(pl.String) if is_coded else column).alias(SOURCE + name)
+
+    def _spelt(self, name: str, beside: Collection[str]) -> str:
+        """Files may spell one name differently; two names in one file stay two columns."""
+        first = self._spellings.setdefault(fold(name), name)
+        return name if first in beside else first
 
     def _inspect(self, group: list[_Typed]) -> pl.DataFrame:
         schema: dict[str, pl.DataType] = {}
@@ -174,7 +200,7 @@ class Intake:
         ours = [name for name in (*self._ours, WEIGHT) if name in schema]
         rules = rules_for(ours, self._settings)
         for rule in rules:
-            column = ", ".join(self.found.get(rule.column, ())) or None
+            column = ", ".join(self.findings.found.get(rule.column, ())) or None
             check = Check(reason=rule.reason, expectation=rule.expectation, column=column, remedy=rule.remedy)
             self._ledger.checks.setdefault(rule.reason, check)
         broken = self._inspector.first_broken(rows.select(ours), rules)
@@ -190,11 +216,11 @@ class Intake:
                 self._set_aside(typed, pl.Series(part == number), rules[number])
         if not (good := (broken < 0) & ~unwanted).all():
             rows = rows.filter(good)
-        self.good += rows.height
-        self.values.update({name: rows[name].count() for name in ours})
+        self.findings.good += rows.height
+        self.findings.values.update({name: rows[name].count() for name in ours})
         for name in {"hit_id", "depth"}.intersection(ours):
             if (rows[name].is_not_null() & ~rows[OWN]).any():
-                self._filled_by_user.add(name)
+                self.findings.filled_by_user.add(name)
         rows = rows.drop("is_bot", strict=False).cast({"clicks": pl.Int64, "impressions": pl.Int64})
         widen(self.schema, rows)
         return rows

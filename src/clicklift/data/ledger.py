@@ -1,7 +1,7 @@
 """The account of rows that validation sets aside."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,8 @@ FILE = "_file"
 NUMBER = "_number"
 """Int64: the row's number in its source file, from 1."""
 
+SET_ASIDE = "set_aside.parquet"
+
 ROBOT, REPEATED, WITHOUT_CLICKS = "robot", "repeated event", "hit without clicks"
 EXCLUDED = "excluded time"
 MALFORMED = "the line does not fit the file's columns"
@@ -26,7 +28,7 @@ _EXAMPLES = 3
 class Ledger:
     """Counts rows by reason, and streams their file, row number, reason and bad value to Parquet."""
 
-    def __init__(self, files: Sequence[Path], path: Path) -> None:
+    def __init__(self, files: Sequence[str | Path], path: Path) -> None:
         self.read = 0
         self.counts: Counter[str] = Counter()
         self.checks: dict[str, Check] = {}
@@ -52,6 +54,17 @@ class Ledger:
             check.rows += rows.height
             shown = entries.drop("reason").head(_EXAMPLES - len(check.examples))
             check.examples += [Example(**entry) for entry in shown.iter_rows(named=True)]
+
+    def absorb(self, read: int, counts: Counter[str], checks: Mapping[str, Check], entries: Path) -> None:
+        """Adds the account that another ledger kept of later files."""
+        self.read += read
+        self.counts += counts
+        for reason, later in checks.items():
+            check = self.checks.setdefault(reason, later.model_copy(update={"rows": 0, "examples": []}))
+            check.rows += later.rows
+            check.examples = [*check.examples, *later.examples][:_EXAMPLES]
+        for rows in pl.scan_parquet(entries, glob=False).collect_batches():
+            self._writer.append(rows)
 
     def refuse_past(self, share: float, limit: float) -> None:
         """Raises if more than `share` of the rows read are bad; the message gives the configured `limit`."""

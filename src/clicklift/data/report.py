@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from clicklift.data.fields import HIT, WEIGHT
-from clicklift.data.intake import Intake
+from clicklift.data.intake import Findings
 from clicklift.data.ledger import EXCLUDED, REPEATED, ROBOT, WITHOUT_CLICKS, Ledger
 from clicklift.data.log import Log
 from clicklift.data.summary import ColumnUse, Traffic, ValidationSummary
@@ -23,7 +23,7 @@ _STEPS = {
 _MOST_STEPS = 200
 
 
-def summarize(log: Log, files: int, intake: Intake, ledger: Ledger) -> ValidationSummary:
+def summarize(log: Log, files: int, findings: Findings, ledger: Ledger) -> ValidationSummary:
     first, last = log.files[0].first, log.files[-1].last
     step = _STEPS[_step(last - first)]
     sums = [
@@ -54,10 +54,10 @@ def summarize(log: Log, files: int, intake: Intake, ledger: Ledger) -> Validatio
         last=last,
         fields=log.fields,
         columns=[
-            ColumnUse(name=name, source=theirs, filled=intake.values[name] / intake.good)
-            for name, theirs in intake.found.items()
+            ColumnUse(name=name, source=theirs, filled=findings.values[name] / findings.good)
+            for name, theirs in findings.found.items()
         ],
-        undeclared_columns=list(intake.undeclared),
+        undeclared_columns=list(findings.undeclared),
         traffic=[Traffic(**row) for row in traffic.drop("impressions").iter_rows(named=True)],
         warnings=[],
     )

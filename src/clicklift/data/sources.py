@@ -3,7 +3,7 @@
 import glob
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from pathlib import Path
@@ -33,18 +33,36 @@ def source_files(location: str) -> list[Path]:
     In a folder, names that begin with `.` or `_` are left out, as Hive and Spark do, and so are files of
     unknown extension if there are others. Several locations, one a line, are taken in their order.
     """
-    lines = [line for line in re.split(r"\r?\n", location) if line.strip()]
-    if not lines:
-        raise InputError("no log is named; give a Parquet, CSV, TSV or JSON Lines file, folder or glob")
     files: dict[Path, Path] = {}
-    for line in lines:
-        for file in _files_at(line):
+    for line in _lines(location):
+        for file in _files_at(line, _local(line)):
             files.setdefault(file.resolve(), file)
     return list(files.values())
 
 
-def _files_at(location: str) -> list[Path]:
-    path = _local(location)
+def source_names(location: str) -> list[str]:
+    """A location for each of `source_files`, none of which is downloaded."""
+    names: dict[object, str] = {}
+    for line in _lines(location):
+        if is_remote(line):
+            from clicklift.storage.mirror import listed  # boto3 is optional
+
+            with listed(line) as (path, uri_of):
+                names |= {uri: uri for uri in map(uri_of, _files_at(line, path))}
+        else:
+            for file in source_files(line):
+                names.setdefault(file.resolve(), str(file))
+    return list(names.values())
+
+
+def _lines(location: str) -> list[str]:
+    lines = [line for line in re.split(r"\r?\n", location) if line.strip()]
+    if not lines:
+        raise InputError("no log is named; give a Parquet, CSV, TSV or JSON Lines file, folder or glob")
+    return lines
+
+
+def _files_at(location: str, path: Path) -> list[Path]:
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files: set[Path] = set()
     for match in matches:
@@ -98,8 +116,17 @@ def hive_values(file: Path) -> dict[str, str | None]:
 
 def fingerprint(files: Sequence[Path]) -> str:
     """A name for the files' bytes, order and Hive values. Moving them does not change it."""
+    return fingerprint_of(describe(files))
+
+
+def describe(files: Sequence[Path]) -> list[str]:
+    """What each file adds to a fingerprint."""
     with ThreadPoolExecutor(4) as pool:
-        return hashlib.sha256("\0".join(pool.map(_describe, files)).encode()).hexdigest()[:16]
+        return list(pool.map(_describe, files))
+
+
+def fingerprint_of(descriptions: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(descriptions).encode()).hexdigest()[:16]
 
 
 def _describe(file: Path) -> str:

@@ -2,17 +2,18 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
 from clicklift.data.cleaning import Layout, cleaned
 from clicklift.data.intake import Intake
-from clicklift.data.ledger import Ledger
+from clicklift.data.ledger import SET_ASIDE, Ledger
 from clicklift.data.log import Log
 from clicklift.data.report import render_report, summarize
 from clicklift.data.settings import LogSettings
+from clicklift.data.shares import Gathered
 from clicklift.data.sorting import NeedsSortingError, Range, as_they_come, through_disk
 from clicklift.data.sources import source_files
 from clicklift.data.summary import SUMMARY, ValidationSummary
@@ -22,36 +23,50 @@ _RANGE_ROWS = 1_000_000
 
 
 def validate_log(
-    location: str, settings: LogSettings, out: Path, scratch: Path, for_training: bool = True
+    location: str,
+    settings: LogSettings,
+    out: Path,
+    scratch: Path,
+    for_training: bool = True,
+    shares: Mapping[Path, list[str]] | None = None,
 ) -> ValidationSummary:
     """Writes `log/`, `set_aside.parquet`, `summary.json` and `validation.html` into `out`.
 
     A log `for_training` needs both clicks and non-clicks. After an error, `out` holds no log. Memory holds a
     few batches and the rows of one `hit_span`. A log that is not in time order needs room in `scratch`
-    for a compressed copy.
+    for a compressed copy. `shares` are the folders and files of workers that have checked the log.
     """
     for folder in (out, scratch):
         folder.mkdir(parents=True, exist_ok=True)
     summary = None
     if "\n" not in location:  # most exports are in order and alike throughout; several locations seldom are
         with suppress(NeedsSortingError):
-            summary = _validate(location, settings, out, None, for_training)
+            summary = _validate(location, settings, out, None, for_training, shares)
     if summary is None:
         with tempfile.TemporaryDirectory(dir=scratch) as runs:
-            summary = _validate(location, settings, out, Path(runs), for_training)
+            summary = _validate(location, settings, out, Path(runs), for_training, shares)
     (out / "validation.html").write_text(render_report(summary, location), encoding="utf-8")
     (out / SUMMARY).write_text(summary.model_dump_json(indent=2), encoding="utf-8")
     return summary
 
 
 def _validate(
-    location: str, settings: LogSettings, out: Path, runs: Path | None, for_training: bool
+    location: str,
+    settings: LogSettings,
+    out: Path,
+    runs: Path | None,
+    for_training: bool,
+    shares: Mapping[Path, list[str]] | None,
 ) -> ValidationSummary:
     """Sorts the rows in the folder `runs`, or without one takes them as they come."""
-    files, size = source_files(location), settings.validation.partition_rows
+    names = [name for share in shares.values() for name in share] if shares else None
+    files = list(map(Path, names)) if names else source_files(location)
+    size = settings.validation.partition_rows
     try:
-        with closing(Ledger(files, out / "set_aside.parquet")) as ledger:
-            intake = Intake(files, settings, ledger)
+        with closing(Ledger(names or files, out / SET_ASIDE)) as ledger:
+            intake = (
+                Gathered([*shares], files, settings, ledger) if shares else Intake(files, settings, ledger)
+            )
             if runs:
                 ranges = through_disk(intake.good_rows(), runs, min(size, _RANGE_ROWS), intake.alike)
             else:
@@ -61,7 +76,7 @@ def _validate(
             log = Log.write(out / "log", layout.fields, rows, size)
         if not log.files:
             raise _nothing_left(location, ledger)
-        summary = summarize(log, len(files), intake, ledger)
+        summary = summarize(log, len(files), intake.findings, ledger)
         if for_training:
             _refuse_unlearnable(location, settings, summary)
     except BaseException:

@@ -32,7 +32,7 @@ def with_counters(window: Log, definition: Definition, joined: Path) -> Iterator
 
 def score(bundle: Bundle, window: Log, joined: Path, validated_with: LogSettings) -> Doubles:
     """The bundle's CTR for each row, read as its own config reads it."""
-    scores = []
+    scores = [np.zeros(0)]
     for rows, counters in with_counters(window, bundle.schema.counters, joined):
         rows = reconform(rows, validated_with, bundle.config, bundle.schema.fields)
         scores.append(bundle.predict(rows, counters))

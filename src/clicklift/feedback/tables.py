@@ -13,6 +13,7 @@ from clicklift.counters.definition import EPOCH, MICROSECOND
 from clicklift.data.batches import Batch
 from clicklift.data.conform import conform
 from clicklift.data.formats import read_files
+from clicklift.data.ledger import SET_ASIDE
 from clicklift.data.names import is_own, locate, missing_column
 from clicklift.data.report import render_report
 from clicklift.data.settings import LogSettings, Period
@@ -158,7 +159,7 @@ class _Joined:
             example.file = str(self._sources[example.file])
         (out / "validation.html").write_text(render_report(summary, log), encoding="utf-8")
         (out / SUMMARY).write_text(summary.model_dump_json(indent=2), encoding="utf-8")
-        aside = pl.read_parquet(out / "set_aside.parquet", glob=False, memory_map=False)
+        aside = pl.read_parquet(out / SET_ASIDE, glob=False, memory_map=False)
         parts = (
             rows.with_columns(
                 file=pl.lit(str(self._sources[file])),
@@ -166,7 +167,7 @@ class _Joined:
             )
             for (file,), rows in aside.group_by("file", maintain_order=True)
         )
-        pl.concat([aside.clear(), *parts]).write_parquet(out / "set_aside.parquet")
+        pl.concat([aside.clear(), *parts]).write_parquet(out / SET_ASIDE)
 
     def _numbers(self, file: str) -> Path:
         return self.folder / f"_{Path(file).stem}.npy"

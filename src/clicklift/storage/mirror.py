@@ -2,6 +2,9 @@
 
 import json
 import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
@@ -19,16 +22,8 @@ def cache_for(location: str) -> Path:
 
 def mirror(location: str) -> Path:
     """A local file, folder or glob that names what the `s3://` one does. Only changes are downloaded."""
-    bucket, _, pattern = location.removeprefix("s3://").partition("/")
-    s3, cache = S3(bucket), cache_for(f"mirror of {location}")
+    (s3, pattern, tags), cache = _matches(location), cache_for(f"mirror of {location}")
     files, listing = cache / "files", cache / "tags.json"
-    try:
-        tags = dict(s3.matching(pattern))
-    except OSError as error:
-        raise InputError(f"{location} cannot be listed: {error.strerror}") from error
-    for key in (pattern, *tags):
-        if key.startswith("/") or ".." in PurePosixPath(key).parts:
-            raise InputError(f"{s3.uri(key)} cannot be read, since a part of its name is empty or '..'")
     files.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "lock"):
         for key, tag in json.loads(listing.read_bytes()).items() if listing.exists() else ():
@@ -38,3 +33,28 @@ def mirror(location: str) -> Path:
         (cache / "draft").replace(listing)
         s3.download((files / key, key) for key in tags)
     return files / pattern
+
+
+@contextmanager
+def listed(location: str) -> Iterator[tuple[Path, Callable[[Path], str]]]:
+    """As `mirror`, but the files are empty. Also gives what tells a file's URI."""
+    s3, pattern, tags = _matches(location)
+    with tempfile.TemporaryDirectory() as folder:
+        for key in tags:
+            Path(folder, key).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, key).touch()
+        yield Path(folder, pattern), lambda file: s3.uri(file.relative_to(folder).as_posix())
+
+
+def _matches(location: str) -> tuple[S3, str, dict[str, str]]:
+    """The bucket, the pattern in it, and the tag of each key that it matches."""
+    bucket, _, pattern = location.removeprefix("s3://").partition("/")
+    s3 = S3(bucket)
+    try:
+        tags = dict(s3.matching(pattern))
+    except OSError as error:
+        raise InputError(f"{location} cannot be listed: {error.strerror}") from error
+    for key in (pattern, *tags):
+        if key.startswith("/") or ".." in PurePosixPath(key).parts:
+            raise InputError(f"{s3.uri(key)} cannot be read, since a part of its name is empty or '..'")
+    return s3, pattern, tags

@@ -1,10 +1,12 @@
 """What a folder and an S3 prefix both offer."""
 
+import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 
@@ -83,6 +85,25 @@ class Workspace:
         parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=parent))
         try:
-            yield folder
+            with _locked(folder, fcntl.LOCK_SH):
+                yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def clear_leftovers(self, before: datetime) -> None:
+        """Deletes old log files, and the scratch folders of processes that were killed."""
+        for path in (*self.local.glob("logs/*"), *self.local.glob("scratch/*")):
+            with suppress(BlockingIOError, FileNotFoundError):
+                if path.stat().st_mtime < before.timestamp():
+                    with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextmanager
+def _locked(path: Path, kind: int) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, kind)
+        yield
+    finally:
+        os.close(descriptor)

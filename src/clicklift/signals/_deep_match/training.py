@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from clicklift.arrays import Arrays, Floats, Ints
 from clicklift.evaluation.metrics import auc
+from clicklift.signals import _team
 from clicklift.signals._deep_match.inputs import Examples
 from clicklift.signals._deep_match.network import Network
 from clicklift.signals._device import device, tensor
@@ -62,7 +63,11 @@ class Trainer:
         self.hits = examples.hits[self._clicked]
 
     def step(self, clicks: Ints) -> float:
-        rows, labels, weights = self._with_non_clicks(clicks, self._rng)
+        batch = self._with_non_clicks(clicks, self._rng)
+        own = (
+            _team.share(2 * len(clicks)) if len(clicks) >= _team.size() else slice(None)
+        )  # BatchNorm needs 2
+        rows, labels, weights = (part[own].copy() for part in batch)
         self._steps += 1
         for module in self._model.modules():
             if isinstance(module, nn.BatchNorm1d):  # its start values would linger through a short training
@@ -70,7 +75,8 @@ class Trainer:
         logits = self._model(self._examples, rows)
         loss = functional.binary_cross_entropy_with_logits(logits, tensor(labels), tensor(weights))
         self._optimizer.zero_grad()
-        loss.backward()
+        (loss / _team.size()).backward()
+        _team.add_up([each.grad for each in self._model.parameters() if each.grad is not None])
         self._optimizer.step()
         share = max(1 - _MEMORY, 9 / (self._steps + 8))
         states = (model.state_dict().values() for model in (self._average, self._model))
@@ -84,7 +90,7 @@ class Trainer:
         rows, labels, weights = self._with_non_clicks(clicks, np.random.default_rng(0))
         parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
         logits = torch.cat([self._average(self._examples, part) for part in parts])
-        return 1 - auc(logits.cpu().numpy(), labels * weights, weights)
+        return _team.agreed(1 - auc(logits.cpu().numpy(), labels * weights, weights))
 
     def keep(self) -> None:
         self._kept.load_state_dict(self._average.state_dict())

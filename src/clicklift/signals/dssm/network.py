@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from clicklift.arrays import Doubles, Floats, Ints
+from clicklift.signals import _team
 from clicklift.signals._device import device, tensor
 from clicklift.signals.dssm.tower import Tower, upper_layers
 from clicklift.text.sparse import Sparse
@@ -48,11 +49,18 @@ class Network:
         return self._upper_layers(self._product(self._inputs[texts], self._parameters[0])).cpu().numpy()
 
     def step(self, texts: Ints, loss_of: Callable[[Tensor], Tensor]) -> float:
-        """Lowers `loss_of(the texts' unit vectors)` by one step, and returns what it was."""
+        """Lowers `loss_of(the texts' unit vectors)` by one step, and returns what it was.
+
+        Members of a team each encode a share of the texts and exchange the vectors, so that every title stays
+        a negative for every click, and the step is the one that a single process would take.
+        """
         inputs = self._inputs[texts]
-        first = self._product(inputs, self._parameters[0]).requires_grad_()
-        loss = loss_of(self._upper_layers(first))
+        own = inputs[_team.share(len(texts))] if _team.size() > 1 else inputs
+        first = self._product(own, self._parameters[0]).requires_grad_()
+        loss = loss_of(_team.whole(self._upper_layers(first), len(texts)))
         first_gradient, *gradients = torch.autograd.grad(loss, [first, *self._parameters[1:]])
+        first_gradient = _team.whole(first_gradient, len(texts))
+        _team.add_up(gradients)
         transposed = inputs.T.tocsr()
         used = np.flatnonzero(np.diff(transposed.indptr))
         settings = self._tower.settings

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from clicklift.arrays import Ints
+from clicklift.signals import _team
 from clicklift.signals._device import tensor
 from clicklift.signals.dssm.clicks import Clicks, wrong_title_rate
 from clicklift.signals.dssm.network import Network
@@ -29,7 +30,7 @@ class Trainer:
         return self._shared_step(clicks) if shared else self._separate_step(clicks)
 
     def error(self, clicks: Ints) -> float:
-        return wrong_title_rate(self.clicks, clicks, self.network.encode)
+        return _team.agreed(wrong_title_rate(self.clicks, clicks, self.network.encode))
 
     def keep(self) -> None:
         self.network.keep()
