@@ -48,6 +48,8 @@ def test_rows_and_account_are_those_of_one_worker(log, tmp_path, cuts):
     config = {"validation": {"max_bad_share": 0.05}}
     one, (summary, out) = validate(tmp_path, log, **config), by_workers(log, cuts, **config)
     assert one.summary.bad and one.summary.repeated and one.summary.robots  # noqa: PT018
+    for each in (summary, one.summary):
+        each.checks.sort(key=lambda check: check.reason)
     assert summary == one.summary
     assert_frame_equal(pl.concat(Log.open(out / "log").partitions()), one.rows)
     aside = (pl.read_parquet(folder / "set_aside.parquet") for folder in (out, one.folder))
