@@ -64,10 +64,10 @@ def losses(predicted, clicks):
 
 
 def ours(log, rows, settings):
-    inputs = prepare(Features.fit(log, settings, 0, None), rows)
+    slices = [inputs for _, inputs in prepare(Features.fit(log, settings, 0, None), rows)]
     learner = start_learner(settings)
     start = time.process_time()
-    predicted = ftrl.learn(learner, *inputs)
+    predicted = np.concatenate([ftrl.learn(learner, *inputs) for inputs in slices])
     return *losses(predicted, rows["clicks"].to_numpy()), time.process_time() - start
 
 

@@ -19,6 +19,7 @@ from unittest.mock import patch
 from kfp.dsl.executor_main import executor_main
 from kfp.local import subprocess_task_handler
 from kfp.local.status import Status
+from threadpoolctl import threadpool_limits
 
 _started = False
 
@@ -68,6 +69,9 @@ def _execute(source: str, arguments: list[str], environment: dict[str, str], out
     output.close()
     os.environ.clear()
     os.environ.update(environment)
+    if arguments[-1] == "train_signal":  # two run at once, and threads that wait for a core spin
+        threads = os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+        threadpool_limits(int(threads.partition(",")[0]))
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()

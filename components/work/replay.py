@@ -11,6 +11,7 @@ from clicklift.data.fields import ROW, WEIGHT
 from clicklift.data.log import Log
 from clicklift.evaluation.holdout import with_counters
 from clicklift.monitoring.results import moment
+from clicklift.ranking.bulk import BulkScorer
 from clicklift.ranking.bundle import Bundle
 from clicklift.registry.champion import Version
 from clicklift.storage import Workspace
@@ -62,6 +63,7 @@ def _scored(
     with workspace.scratch() as folder:
         both = Log.write(folder / "log", bundle.schema.fields, counted())
         featurize(both, definition, lambda rows: (rows[ROW] >= 0).to_numpy(), folder, folder / "feast")
+        scorer = BulkScorer(bundle)
         for rows, counters in with_counters(log, definition, folder / "features"):
             rows = conformed(rows)
-            yield rows.with_columns(predicted_ctr=bundle.predict(rows, counters))
+            yield rows.with_columns(scorer.score(rows, counters))

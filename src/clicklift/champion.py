@@ -1,6 +1,6 @@
 """The champion in your own process."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from clicklift.counters.live import live_table
 from clicklift.data.conform import absent_columns, type_rows
 from clicklift.data.settings import LogSettings
 from clicklift.errors import InputError
+from clicklift.ranking.bulk import BulkScorer
 from clicklift.ranking.bundle import Bundle
 from clicklift.serving.replies import RankedAd
 from clicklift.serving.requests import DEFAULT_K, RequestTypes, Values
@@ -20,7 +21,6 @@ from clicklift.serving.snapshot import Snapshot
 from clicklift.settings import describe_problems
 from clicklift.storage import Workspace
 
-_ROWS_AT_ONCE = 100_000
 _HAVE_DEFAULTS = ("timestamp", "position", "depth", "bid")
 
 
@@ -32,6 +32,7 @@ class Champion:
         self.version = live.version.number
         self.bundle = Bundle.load(workspace.fetch(live.version.bundle))
         self._counters = live_table(workspace, self.bundle.schema.counters)
+        self._scorer = BulkScorer(self.bundle)
         self._snapshot = Snapshot(
             self.version,
             self.bundle,
@@ -68,21 +69,13 @@ class Champion:
         names = (
             [name for signal in self.bundle.signals.values() for name in signal.columns] if signals else []
         )
-        none = pl.DataFrame(schema={"predicted_ctr": pl.Float64} | dict.fromkeys(names, pl.Float32))
         timed = typed.with_columns(pl.col("timestamp").fill_null(datetime.now(UTC)))
-        return pl.concat([none, *self._scores(timed, names)])
+        return self._scorer.score(timed, self._counters.features, names)
 
     def unknown_columns(self, source: pl.DataFrame, settings: LogSettings) -> list[str]:
         """The columns that the model reads and these source rows lack."""
         absent = absent_columns(source, settings, self.bundle.schema.fields)
         return [name for name in absent if name not in _HAVE_DEFAULTS]
-
-    def _scores(self, typed: pl.DataFrame, names: list[str]) -> Iterator[pl.DataFrame]:
-        for rows in typed.iter_slices(_ROWS_AT_ONCE):
-            features = self.bundle.features(rows, self._counters.features)
-            yield pl.DataFrame(
-                {"predicted_ctr": self.bundle.stack.predict(features)} | {n: features[n] for n in names}
-            )
 
 
 def _validated(kind: TypeAdapter[Values], request: Values) -> Values:

@@ -40,6 +40,13 @@ def request_for(hit):
     }
 
 
+def test_a_long_log_gets_the_ctrs_of_its_short_parts(workspace, simulated):
+    champion, rows = clicklift.load(workspace), pl.read_parquet(simulated / "log")
+    short = np.concatenate([champion.predict_rows(part) for part in rows.iter_slices(5_000)])
+    assert np.array_equal(champion.predict_rows(rows[:25_000]), short[:25_000])
+    assert np.array_equal(champion.predict_rows(rows), short)  # on threads, with known ads and new ones
+
+
 def test_the_endpoint_predict_and_evaluation_agree_alone_and_in_a_batch(client, workspace, rows, tmp_path):
     rows = rows.with_columns(pl.col("timestamp").dt.replace_time_zone(None))
     hits = rows.partition_by("hit_id", maintain_order=True)

@@ -94,7 +94,9 @@ def test_learning_follows_the_published_update(log):
     """With no bias to learn, against FTRL-Proximal as McMahan et al. write it."""
     settings = LinearSettings(bits=16, l1=0.05, l2=2, learning_rate=0.3, dispersion=0, crosses=[])
     rows = next(log.partitions()).head(50)
-    contexts, ads, terms, context, ad, outcomes = prepare(fit(log, **dict(settings)).features, rows)
+    _, (contexts, ads, terms, context, ad, outcomes) = next(
+        prepare(fit(log, **dict(settings)).features, rows)
+    )
     learner, z, n = start_learner(settings), np.zeros(1 << 16), np.zeros(1 << 16)
     for row in range(50):
         x = np.zeros(1 << 16)
@@ -117,7 +119,7 @@ def test_learning_follows_the_published_update(log):
 def test_scoring_adds_up_the_features_that_learning_does(log):
     signal = fit(log)
     rows = next(log.partitions()).head(40).with_columns(query=pl.col("query") + " " + pl.col("title").shift())
-    *pairs, outcomes = prepare(signal.features, rows)
+    _, (*pairs, outcomes) = next(prepare(signal.features, rows))
     ctr = ftrl.learn(signal.learner, *pairs, outcomes._replace(clicks=np.zeros(40), weight=np.zeros(40)))
     shift = signal.learner.level[ftrl.BIAS] + sum(signal.manifest.centres)
     found = score_pairs(signal, Pairs.of(rows, FIELDS))[0]

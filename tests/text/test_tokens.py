@@ -1,3 +1,4 @@
+import unicodedata
 from itertools import groupby
 
 import numpy as np
@@ -97,3 +98,16 @@ def test_joined_texts_skip_nulls_and_keep_words_apart(repeats):
     frame = pl.DataFrame({"a": ["東", None, None] * repeats, "b": ["京", "x", None] * repeats})
     assert join_texts(frame, ["a", "b"]).to_list() == ["東 京", "x", ""] * repeats
     assert word_strings(join_texts(frame, [])) == [[], [], []] * repeats
+
+
+def test_many_texts_get_the_words_that_each_gets_alone():
+    characters = [chr(code) for code in range(0x11000) if not 0xD800 <= code < 0xE000]
+    parts = [*"aßЁ <>/&;:.ｗ＜ΣｶﾞᄀㅏİȺ😀…\u0301", "www", "WWW.", "http://", "amp", "<b>", "&amp;"]
+    texts = [f"a{text}b" for text in (*characters, *(unicodedata.normalize("NFD", c) for c in characters))]
+    texts += [*map("".join, np.random.default_rng(0).choice(parts, (20_000, 5))), None, ""]
+    few = [
+        each
+        for start in range(0, len(texts), 1000)
+        for each in word_strings(series(*texts[start : start + 1000]))
+    ]
+    assert word_strings(series(*texts)) == few

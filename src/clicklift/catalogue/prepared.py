@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from clicklift.arrays import Arrays, Doubles, Ints, load_arrays, save_arrays
-from clicklift.catalogue.encoding import Encoded, encode_ads
+from clicklift.catalogue.encoding import encode_ads
 from clicklift.catalogue.groups import Groups
 from clicklift.catalogue.source import OWNERS, typed_ads
 from clicklift.checksums import checksums_of, find_damage
@@ -19,6 +19,7 @@ from clicklift.data.values import as_id
 from clicklift.errors import ClickliftError
 from clicklift.ranking.bundle import Bundle
 from clicklift.ranking.features import Side
+from clicklift.ranking.sides import Encoded
 from clicklift.retrieval.retriever import Index
 from clicklift.storage import parse_stored
 

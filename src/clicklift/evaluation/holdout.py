@@ -14,6 +14,7 @@ from clicklift.data.log import Log
 from clicklift.data.settings import LogSettings
 from clicklift.evaluation.evaluate import Holdout
 from clicklift.hashing import MISSING, hash_strings
+from clicklift.ranking.bulk import CTR, BulkScorer
 from clicklift.ranking.bundle import Bundle
 
 _ROWS_AT_ONCE = 250_000
@@ -32,10 +33,10 @@ def with_counters(window: Log, definition: Definition, joined: Path) -> Iterator
 
 def score(bundle: Bundle, window: Log, joined: Path, validated_with: LogSettings) -> Doubles:
     """The bundle's CTR for each row, read as its own config reads it."""
-    scores = [np.zeros(0)]
+    scores, scorer = [np.zeros(0)], BulkScorer(bundle)
     for rows, counters in with_counters(window, bundle.schema.counters, joined):
         rows = reconform(rows, validated_with, bundle.config, bundle.schema.fields)
-        scores.append(bundle.predict(rows, counters))
+        scores.append(scorer.score(rows, counters)[CTR].to_numpy())
     return np.concatenate(scores)
 
 

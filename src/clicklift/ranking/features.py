@@ -17,6 +17,7 @@ from clicklift.data.fields import Fields
 from clicklift.data.pairs import Pairs
 from clicklift.hashing import MISSING
 from clicklift.signals.protocol import Signal
+from clicklift.text.tokens import FEW_TEXTS
 
 Features = dict[str, Floats]
 """A column of one value a pair for each feature's name."""
@@ -120,7 +121,7 @@ class Schema(BaseModel):
         cycles = {_HOUR_OF_DAY: hours % 24, _WEEKDAY: (hours // 24 + 3) % 7}  # the epoch began on a Thursday
         values |= {name: cycles[name].astype(np.float32) for name in self.calendar}
         if "query" in self.fields.context_text:
-            values[_QUERY_LENGTH] = np.nan_to_num(_floats(contexts["query"].str.len_chars()))
+            values[_QUERY_LENGTH] = _lengths(contexts["query"])
         return Side(keys, values, {name: s.encode_contexts(contexts) for name, s in signals.items()})
 
     def encode_ads(self, ads: pl.DataFrame, signals: Mapping[str, Signal]) -> Side:
@@ -167,6 +168,12 @@ def _top(positions: pl.Expr) -> pl.Expr:
 def _floats(numbers: pl.Series) -> Floats:
     with np.errstate(over="ignore"):
         return numbers.to_numpy().astype(np.float32)
+
+
+def _lengths(texts: pl.Series) -> Floats:
+    if len(texts) <= FEW_TEXTS:
+        return np.array([len(text or "") for text in texts.to_list()], np.float32)
+    return _floats(texts.str.len_chars().fill_null(0))
 
 
 def _shapes(titles: pl.Series) -> Floats:

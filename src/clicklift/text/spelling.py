@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -43,10 +42,16 @@ class Spelling:
         unknown = np.flatnonzero(vocabulary.find(tokens.keys) < 0)
         if not len(unknown) or not len(self.variants):
             return tokens
-        spelt = list(chain.from_iterable(word_strings(texts)))
-        unknown = unknown[[_may_vary(spelt[i]) for i in unknown]]
+        owners = tokens.offsets.searchsorted(unknown, "right") - 1
+        having, place = np.unique(owners, return_inverse=True)
+        strings = word_strings(texts if len(having) == len(texts) else texts.gather(having))
+        spelt = [
+            strings[i][j]
+            for i, j in zip(place.tolist(), (unknown - tokens.offsets[owners]).tolist(), strict=True)
+        ]
+        unknown = unknown[list(map(_may_vary, spelt))]
         if len(unknown):
-            variants, owners = _variants([spelt[i] for i in unknown])
+            variants, owners = _variants(list(filter(_may_vary, spelt)))
             places = np.minimum(self.variants.searchsorted(variants), len(self.variants) - 1)
             near, best = self.variants[places] == variants, np.full(len(unknown), len(vocabulary))
             np.minimum.at(best, owners[near], self.rows[places[near]])

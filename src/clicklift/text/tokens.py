@@ -16,15 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from clicklift.arrays import Ints, kernel
 from clicklift.hashing import hash_bytes
+from clicklift.text.folding import END, Bytes, Folding
 
 FEW_TEXTS = 64
 """Up to this many, as in a request, plain Python is faster than a query of polars."""
-
-_Bytes = NDArray[np.uint8]
 
 _BREAK, _DIGIT, _LETTER, _UNSPACED = range(4)
 _UNSPACED_RANGES = (
@@ -126,6 +124,9 @@ def normalize(text: str) -> str:
     return _TAG_OR_URL.sub(" ", text) if "<" in text or "://" in text or "www." in text else text
 
 
+_content = Folding(normalize, special="&<")
+
+
 def _tokens(texts: pl.Series, letters: bool) -> Tokens:
     if len(texts) <= _TEXTS_AT_ONCE:
         return _keys(_content(texts), len(texts), letters)
@@ -134,7 +135,7 @@ def _tokens(texts: pl.Series, letters: bool) -> Tokens:
     return Tokens(np.concatenate([part.keys for part in parts]), np.cumsum(lengths))
 
 
-def _keys(content: _Bytes, texts: int, letters: bool) -> Tokens:
+def _keys(content: Bytes, texts: int, letters: bool) -> Tokens:
     data, starts, ends, offsets = _spans(content, texts, letters)
     return Tokens(_hash_spans(data, starts, ends), offsets)
 
@@ -146,13 +147,7 @@ def _strings(texts: pl.Series, letters: bool) -> list[list[str]]:
     return [tokens[start:end] for start, end in pairwise(offsets.tolist())]
 
 
-def _content(texts: pl.Series) -> _Bytes:
-    # Python's string methods keep up with polars here, and have no fixed cost for a request's one text.
-    ended = [normalize(text or "").encode() + b"\xff" for text in texts.to_list()]
-    return np.frombuffer(bytearray().join(ended), np.uint8)
-
-
-def _spans(content: _Bytes, texts: int, letters: bool) -> tuple[_Bytes, Ints, Ints, Ints]:
+def _spans(content: Bytes, texts: int, letters: bool) -> tuple[Bytes, Ints, Ints, Ints]:
     """Bytes, the start and end of every token in them, and the offsets of each text's tokens."""
     size = len(content)
     data, offsets = np.empty(2 * size + 1, np.uint8), np.zeros(texts + 1, np.int64)
@@ -162,7 +157,7 @@ def _spans(content: _Bytes, texts: int, letters: bool) -> tuple[_Bytes, Ints, In
 
 
 @cache
-def _character_kinds() -> _Bytes:
+def _character_kinds() -> Bytes:
     kinds = np.zeros(sys.maxunicode + 1, np.uint8)
     assigned = np.arange(_UNSPACED_RANGES[-1][1], dtype=np.uint32)
     kinds[assigned[np.strings.isalnum(assigned.view("U1"))]] = _LETTER
@@ -176,11 +171,11 @@ def _character_kinds() -> _Bytes:
 
 @kernel
 def _cut(
-    source: _Bytes, kinds: _Bytes, letters: bool, data: _Bytes, starts: Ints, ends: Ints, offsets: Ints
+    source: Bytes, kinds: Bytes, letters: bool, data: Bytes, starts: Ints, ends: Ints, offsets: Ints
 ) -> int:
     """Copies runs of letters to `data` as `#one#two#`, notes the tokens' spans and returns the bytes used.
 
-    `source` is UTF-8 in which the byte 0xFF ends each text.
+    `source` is UTF-8 in which `END` follows each text.
     """
     data[0] = _PAD
     read, used, tokens, texts = 0, 1, 0, 0
@@ -189,12 +184,12 @@ def _cut(
     while read < len(source):
         lead = np.int64(source[read])
         code, width = lead, 1
-        if 0x80 <= lead < 0xFF:
+        if 0x80 <= lead < END:
             width = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
             code = lead & (0x7F >> width)
             for i in range(1, width):
                 code = (code << 6) | (source[read + i] & 0x3F)
-        kind = np.int64(_BREAK if lead == 0xFF else kinds[code])
+        kind = np.int64(_BREAK if lead == END else kinds[code])
 
         if run and (kind == _BREAK or (kind == _UNSPACED) != (run_kind == _UNSPACED)):
             data[used] = _PAD
@@ -224,7 +219,7 @@ def _cut(
                 starts[tokens], ends[tokens] = used, used + width
                 tokens += 1
             second_last, last, used, run = last, used, used + width, run + 1
-        elif lead == 0xFF:
+        elif lead == END:
             texts += 1
             offsets[texts] = tokens
         read += width
@@ -245,7 +240,7 @@ def _interleave(first: Ints, first_offsets: Ints, second: Ints, second_offsets: 
 
 
 @kernel
-def _hash_spans(data: _Bytes, starts: Ints, ends: Ints) -> Ints:
+def _hash_spans(data: Bytes, starts: Ints, ends: Ints) -> Ints:
     keys = np.empty(len(starts), np.int64)
     for i in range(len(keys)):
         keys[i] = hash_bytes(data, starts[i], ends[i])

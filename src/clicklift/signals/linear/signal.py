@@ -12,6 +12,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from clicklift.arrays import Arrays, Floats, Ints
+from clicklift.data.background import ahead
 from clicklift.data.fields import WEIGHT, Fields
 from clicklift.data.log import Log
 from clicklift.data.pairs import distinct
@@ -35,6 +36,8 @@ _TEXT_COLUMNS = {
 _ROWS_AT_ONCE = 65_536
 _CURVE_POINTS = 40
 _BLOCKS = "blocks"
+
+_Inputs = tuple[Side, Side, Ints, Ints, Ints, Outcomes]
 
 
 class _Manifest(BaseModel):
@@ -75,8 +78,10 @@ class Linear:
         else:
             features = Features.fit(log, settings, seed, None)
             learner, until, losses = start_learner(settings), None, []
-        for rows in _slices(log.window(until)):
-            inputs = prepare(features, rows)
+        partitions = log.window(until).partitions(
+            ["timestamp", "clicks", "impressions", WEIGHT, *log.fields.all]
+        )
+        for rows, inputs in ahead(each for partition in partitions for each in prepare(features, partition)):
             outcomes = inputs[-1]
             if not losses:
                 clicks = outcomes.clicks.sum()
@@ -155,20 +160,24 @@ def start_learner(settings: LinearSettings) -> Learner:
     )
 
 
-def prepare(features: Features, rows: pl.DataFrame) -> tuple[Side, Side, Ints, Ints, Ints, Outcomes]:
-    """The rows as `ftrl.learn` takes them, after its learner."""
-    fields = features.fields
-    contexts, context = _side(features, rows, fields.context, features.context_blocks)
-    ads, ad = _side(features, rows, fields.ad, features.ad_blocks)
+def prepare(features: Features, rows: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, _Inputs]]:
+    """Slices of the rows, and each as `ftrl.learn` takes it after its learner. They share their ads."""
+    ads, ad = _side(features, rows, features.fields.ad, features.ad_blocks)
+    for start in range(0, rows.height, _ROWS_AT_ONCE):
+        part, own = rows.slice(start, _ROWS_AT_ONCE), ad[start : start + _ROWS_AT_ONCE]
+        contexts, context = _side(features, part, features.fields.context, features.context_blocks)
+        yield part, (contexts, ads, features.terms, context, own, _outcomes(features, part))
+
+
+def _outcomes(features: Features, rows: pl.DataFrame) -> Outcomes:
     position = np.zeros(rows.height, np.int64)
-    if "position" in fields.pair_numeric:
+    if "position" in features.fields.pair_numeric:
         slots = rows["position"].cast(pl.Int64, strict=False).fill_null(-1).to_numpy(writable=True)
         position = salted_values(np.array([key_of("position")]), slots[None])[0]
     clicks, weight, impressions = (
         rows[name].cast(pl.Float64).to_numpy(writable=True) for name in ("clicks", WEIGHT, "impressions")
     )
-    outcomes = Outcomes(clicks, weight, features.settings.dispersion * (impressions - 1), position)
-    return contexts, ads, features.terms, context, ad, outcomes
+    return Outcomes(clicks, weight, features.settings.dispersion * (impressions - 1), position)
 
 
 def _side(
@@ -184,8 +193,3 @@ def _arrays(side: Side, own: Floats) -> Arrays:
     return {"own": own, "bounds": side.bounds} | Sparse(side.keys, side.values, side.offsets).to_arrays(
         _BLOCKS
     )
-
-
-def _slices(log: Log) -> Iterator[pl.DataFrame]:
-    for rows in log.partitions(["timestamp", "clicks", "impressions", WEIGHT, *log.fields.all]):
-        yield from rows.iter_slices(_ROWS_AT_ONCE)
