@@ -23,13 +23,13 @@ from clicklift.counters import table
 from clicklift.counters.features import Found
 from clicklift.counters.live import live_table
 from clicklift.data import pairs
+from clicklift.hashing import key_of
 from clicklift.ranking.bundle import Bundle
 from clicklift.ranking.stack import sigmoid
 from clicklift.registry.champion import champion
 from clicklift.signals import _cosine, _lexical
 from clicklift.signals._dense import unit
 from clicklift.signals.dssm import tower
-from clicklift.signals.linear.features import key_of
 from clicklift.storage import Workspace
 from clicklift.text import tokens
 

@@ -112,9 +112,7 @@ def predict(folder):
     first, second = (pl.read_parquet(each, columns=["predicted_ctr"]).to_series() for each in (ours, theirs))
     gap = (second / first - 1).abs().mean()
     assert gap < 1e-3, gap  # single precision moves a few rows across a split
-    print(
-        f"  {len(first) / seconds:,.0f} rows/s, {plain / seconds:.1f}× the plain one; mean gap {gap:.0e}"
-    )
+    print(f"  {len(first) / seconds:,.0f} rows/s, {plain / seconds:.1f}× the plain one; mean gap {gap:.0e}")
 
 
 def main(folder, *parts):

@@ -75,7 +75,9 @@ class PackedSqliteOnlineStore(SqliteOnlineStore):
         requested_features: list[str] | None = None,
     ) -> list[tuple[datetime | None, dict[str, Value] | None]]:
         (feature,) = (feature.name for feature in table.features)
-        connection = self._get_conn(config)
+        if not (connection := self._conn):
+            connection = self._get_conn(config)
+            connection.execute(f"PRAGMA mmap_size = {1 << 40}")  # spares a system call for each page
         select = f"SELECT seconds, value FROM {_table(config, table)} WHERE key = ?"
         rows = (
             connection.execute(select, (key.entity_values[0].int64_val,)).fetchone() for key in entity_keys

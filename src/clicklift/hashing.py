@@ -57,7 +57,14 @@ def _hash_each(data: NDArray[np.uint8], offsets: Ints) -> Ints:
 
 def hash_strings(strings: pl.Series) -> Ints:
     """The key of each string."""
+    if len(strings) == 1:  # as in a request, which cannot spare the way through Arrow
+        return np.array([key_of(strings.item())])
     return _hash_each(*utf8(strings))
+
+
+def key_of(string: str | None) -> int:
+    data = np.frombuffer(bytearray(string or "", "utf-8"), np.uint8)
+    return int(hash_bytes(data, 0, len(data))) if string else MISSING
 
 
 def digest(*parts: str) -> str:

@@ -7,9 +7,8 @@ import pytest
 from clicklift.data.fields import Fields
 from clicklift.data.pairs import Pairs
 from clicklift.errors import InputError
-from clicklift.hashing import hash_strings
+from clicklift.hashing import hash_strings, key_of
 from clicklift.signals.linear import ftrl
-from clicklift.signals.linear.features import key_of
 from clicklift.signals.linear.settings import LinearSettings
 from clicklift.signals.linear.signal import Linear, prepare, start_learner
 from clicklift.signals.protocol import score_pairs

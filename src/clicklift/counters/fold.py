@@ -45,9 +45,8 @@ def counted_columns(definition: Definition) -> list[str]:
 
 
 def microseconds(rows: pl.DataFrame) -> Ints:
-    return (
-        rows["timestamp"].to_physical().to_numpy()
-    )  # `dt.epoch` plans a query, which a request cannot spare
+    # `dt.epoch` and `to_physical` plan a query, which a request cannot spare.
+    return rows["timestamp"].to_numpy().view(np.int64)
 
 
 class Fold:

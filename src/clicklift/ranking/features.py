@@ -62,8 +62,8 @@ class Batch:
     def _gather(self, part: Callable[[Side], Arrays]) -> Arrays:
         """One entry a pair, from all three sides."""
         return {
-            **{name: array[self.context] for name, array in part(self.contexts).items()},
-            **{name: array[self.ad] for name, array in part(self.ads).items()},
+            **{name: array.take(self.context) for name, array in part(self.contexts).items()},
+            **{name: array.take(self.ad) for name, array in part(self.ads).items()},
             **part(self.own),
         }
 

@@ -15,7 +15,7 @@ from clicklift.arrays import Arrays, Doubles, Floats, Ints, kernel
 from clicklift.data.fields import Fields
 from clicklift.data.log import Log
 from clicklift.errors import InputError
-from clicklift.hashing import MISSING, combine, hash_bytes, hash_strings
+from clicklift.hashing import combine, hash_strings, key_of
 from clicklift.settings import suggest
 from clicklift.signals._ads import newest_ads
 from clicklift.signals._dense import unit
@@ -167,7 +167,7 @@ class Features:
         """Of an id, a category or a number's bucket. A missing value is a value too."""
         column = rows.get_column(name)
         if name not in self._edges:
-            return hash_strings(column) if rows.height != 1 else np.array([key_of(column.item())])
+            return hash_strings(column)
         numbers = column.to_numpy()
         return np.where(np.isnan(numbers), -1, self._edges[name].searchsorted(numbers))
 
@@ -185,12 +185,6 @@ class Features:
         rows, size = vectors.shape
         keys = np.tile([key_of(str(topic)) for topic in range(size)], rows)
         return Sparse(keys, vectors.ravel(), np.arange(rows + 1) * size).where(vectors.ravel() != 0)
-
-
-def key_of(string: str | None) -> int:
-    """`hash_strings` of one string, without the fixed cost that would slow a request."""
-    data = np.frombuffer(bytearray(string or "", "utf-8"), np.uint8)
-    return int(hash_bytes(data, 0, len(data))) if string else MISSING
 
 
 @cache

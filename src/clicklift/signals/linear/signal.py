@@ -16,10 +16,11 @@ from clicklift.data.background import ahead
 from clicklift.data.fields import WEIGHT, Fields
 from clicklift.data.log import Log
 from clicklift.data.pairs import distinct
+from clicklift.hashing import key_of
 from clicklift.settings import Settings
 from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals.linear import ftrl
-from clicklift.signals.linear.features import Block, Features, key_of, salted_values
+from clicklift.signals.linear.features import Block, Features, salted_values
 from clicklift.signals.linear.ftrl import NO_BLOCK, Learner, Outcomes, Side, side_of
 from clicklift.signals.linear.scoring import own_parts, pair_parts
 from clicklift.signals.linear.settings import LinearSettings
