@@ -1,10 +1,10 @@
-"""Scores a request's pairs with DeepWordMatch and with the naive cross, each on one core.
+"""Scores a request's pairs with DeepWordMatch and with the naive cross, on one core or on the GPU.
 
     python benchmarks/cross.py
 
 Both have the same random weights and read the same random words: one context and 1,000 ads. The naive network
 builds the whole cross in plain torch, and takes the best of a few batch sizes. clicklift computes in double
-precision, so that a pair's score depends on neither its batch nor its device. Times are CPU times.
+precision, so that a pair's score depends on neither its batch nor its device. Times are wall times.
 """
 
 import sys
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from clicklift.signals._deep_match.network import Network, Scorer
+from clicklift.signals._device import device, tensor
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from naive_cross import naive_logits, randomize
@@ -26,18 +27,22 @@ def best_of(calls):
     """The pairs a second of the fastest call, and the last one's logits."""
     times = []
     for call in calls:
-        start = time.process_time()
+        start = time.perf_counter()
         logits = call()
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
     return PAIRS / min(times), logits
 
 
 @torch.inference_mode()
 def naive(network, vectors, context, ads, dtype, size):
-    weights = {name: value.cpu().to(dtype) for name, value in network.state_dict().items()}
-    table = torch.from_numpy(vectors).to(dtype)
-    parts = (table[batch] for batch in torch.from_numpy(ads).split(size))
-    return torch.cat([naive_logits(weights, table[context].expand(len(a), -1, -1), a) for a in parts]).numpy()
+    weights = {name: value.to(device(), dtype) for name, value in network.state_dict().items()}
+    table = tensor(vectors).to(dtype)
+    parts = (table[batch] for batch in tensor(ads).split(size))
+    return (
+        torch.cat([naive_logits(weights, table[tensor(context)].expand(len(a), -1, -1), a) for a in parts])
+        .cpu()
+        .numpy()
+    )
 
 
 def compare(lengths):
@@ -51,7 +56,7 @@ def compare(lengths):
     for dtype, tolerance in (torch.float32, 1e-3), (torch.float64, 1e-9):
         theirs, expected = best_of(
             lambda size=size, dtype=dtype: naive(network, vectors, context, ads, dtype, size)
-            for size in (16, 64, 250)
+            for size in (16, 64, 250, 1000)[: 3 + torch.cuda.is_available()]
         )
         np.testing.assert_allclose(found, expected, atol=tolerance * expected.std())
         cells.append(f"{theirs:,.0f} ({ours / theirs:.1f}×)")
@@ -60,6 +65,7 @@ def compare(lengths):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    torch.backends.cudnn.allow_tf32 = False
     print(
         f"| words | clicklift, pairs/s | naive, single precision | naive, double precision |\n{'| --- ' * 4}|"
     )

@@ -108,8 +108,10 @@ class Step:
         artifact.metadata.update(path=output.path, summary=output.summary)
         Path(artifact.path).write_text(_Pointer(job=self.job, output=output).model_dump_json(), "utf-8")
 
-    def is_finished(self, decided_by: Sequence[str]) -> bool:
-        return self._finished(self._key(decided_by)) is not None
+    def has_ended(self, decided_by: Sequence[str]) -> bool:
+        """Whether this run has produced or reused that output, so that no retry would build it."""
+        is_own = any(map(self.workspace.exists, (self.own_path, self.own_path + REUSED)))
+        return is_own and self._finished(self._key(decided_by)) is not None
 
     def _key(self, decided_by: Sequence[str]) -> str:
         return digest(self.name, code_version(), *decided_by)
@@ -174,6 +176,11 @@ def job_of(artifact: Artifact) -> Job:
 def path_of(artifact: Artifact) -> str:
     """The workspace path that the artifact points at."""
     return _pointer(artifact).output.path
+
+
+def name_of(artifact: Artifact) -> str:
+    """Of the step that made it. On S3 its local folder has another."""
+    return path_of(artifact).rpartition("/")[2]
 
 
 def in_order(shares: Sequence[Artifact]) -> list[Artifact]:

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from unittest.mock import patch
 
+import polars as pl
 from kfp.dsl.executor_main import executor_main
 from kfp.local import subprocess_task_handler
 from kfp.local.status import Status
@@ -70,7 +71,7 @@ def _execute(source: str, arguments: list[str], environment: dict[str, str], out
     os.environ.clear()
     os.environ.update(environment)
     if arguments[-1] == "train_signal":  # two run at once, and threads that wait for a core spin
-        threads = os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+        threads = os.environ.setdefault("OMP_NUM_THREADS", str(max(1, pl.thread_pool_size() // 2)))
         threadpool_limits(int(threads.partition(",")[0]))
     gc.freeze()
     gc.set_threshold(100_000)

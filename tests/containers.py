@@ -1,13 +1,9 @@
-"""Builds the images with podman, and runs them as the manifests and the compiled pipelines would."""
+"""Runs the images as the manifests and the compiled pipelines would."""
 
-import ast
 import os
 import subprocess
-import sys
-import tempfile
 import uuid
 from contextlib import contextmanager
-from pathlib import Path
 from unittest.mock import patch
 
 import yaml
@@ -15,56 +11,7 @@ from kfp import components, local
 from kfp.local.status import Status
 from kfp.local.subprocess_task_handler import SubprocessTaskHandler
 
-from stores import program
-
-_BASE = "localhost/clicklift-test-base"
-# For machines without systemd, or that may not raise their limits.
-_PODMAN = ("--runtime=runc", "--cgroup-manager=cgroupfs", "--events-backend=none")
-_LIMITS = ("--network=host", "--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096")
-
-
-def podman(*arguments):
-    return [program("podman", ".ci/programs"), *_PODMAN, *map(str, arguments)]
-
-
-def image(target):
-    return f"localhost/clicklift-{target}:python3.11-test"
-
-
-def checked(command, **options):
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
-    assert done.returncode == 0, done.stdout[-6000:]
-    return done.stdout
-
-
-def build_images(*targets):
-    """They start from Debian's packages, so no image registry is needed."""
-    with tempfile.TemporaryDirectory() as folder:
-        if subprocess.run(podman("image", "exists", _BASE)).returncode:
-            packages = "--include=python3,python3-venv,ca-certificates"
-            debootstrap = [program("debootstrap", ".ci/programs"), "--variant=minbase", packages]
-            checked([*debootstrap, "bookworm", "root", "http://deb.debian.org/debian"], cwd=folder)
-            checked(["tar", "-cf", "root.tar", "--exclude=*.deb", "-C", "root", "."], cwd=folder)
-            checked(podman("import", "--change=ENV PATH=/usr/sbin:/usr/bin", f"{folder}/root.tar", _BASE))
-        options = [*_LIMITS, "--pull=never", f"--build-arg=BASE={_BASE}", *_pip_options(Path(folder))]
-        for target in targets:
-            command = podman("build", *options, "--target", target, "--tag", image(target))
-            checked([*command, "--file=infra/images/Dockerfile", "."], cwd=Path(__file__).parents[1])
-
-
-def _pip_options(folder):
-    """Hands this machine's index, certificate and folders of wheels to the build."""
-    lines = checked([sys.executable, "-m", "pip", "config", "list"]).splitlines()
-    pairs = (line.partition(".")[2].split("=", 1) for line in sorted(lines, reverse=True))
-    found = {
-        name: ast.literal_eval(text) for name, text in pairs if name in ("cert", "find-links", "index-url")
-    }
-    (folder / "pip.conf").write_text(
-        "[global]\n" + "".join(f"{name} = {text}\n" for name, text in found.items())
-    )
-    paths = [path for text in found.values() for path in text.split() if Path(path).exists()]
-    torch = ["--build-arg=TORCH_INDEX="] if set(found) - {"cert"} else []
-    return [f"--secret=id=pip,src={folder}/pip.conf", *torch, *(f"--volume={p}:{p}:ro" for p in paths)]
+from images import LIMITS, checked, podman
 
 
 class Pods:
@@ -79,7 +26,7 @@ class Pods:
     def command(self, image, *arguments, environment, options=()):
         artifacts = self._folder / "artifacts"
         return podman(
-            *("run", "--rm", "--pull=never", *_LIMITS, "--env=AWS_EC2_METADATA_DISABLED=true"),
+            *("run", "--rm", "--pull=never", *LIMITS, "--env=AWS_EC2_METADATA_DISABLED=true"),
             *("--read-only", "--read-only-tmpfs=false", "--cap-drop=all", "--security-opt=no-new-privileges"),
             *("--volume=/scratch", f"--volume={artifacts}:{artifacts}"),
             *(f"--volume={self._folder}/numba:/scratch/numba", "--log-driver=none"),

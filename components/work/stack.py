@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from clicklift.components.step import Artifact, Step, job_of, path_of, running
+from clicklift.components.step import Artifact, Step, job_of, name_of, path_of, running
 from clicklift.components.work.inputs import FINGERPRINT, FIT, Fit, log_of, split_of
 from clicklift.components.work.train_signal import examples_of, trained_signals
 from clicklift.evaluation.holdout import with_counters
@@ -16,7 +16,7 @@ def stack(
     rows: Artifact, cuts: Artifact, counters: Artifact, signals: Sequence[Artifact], bundles: Artifact
 ) -> None:
     with running("stack", job_of(rows)) as step:
-        fitted = [path for path in map(path_of, signals) if path.rpartition("/")[2] in step.config.signals]
+        fitted = [path_of(signal) for signal in signals if name_of(signal) in step.config.signals]
         step.produce(
             bundles,
             lambda folder: _build(step, rows, cuts, counters, signals, folder),

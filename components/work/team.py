@@ -5,11 +5,14 @@ The first pod hosts the group's store, and says where in a numbered record, so t
 
 import multiprocessing
 import os
+import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from multiprocessing.process import BaseProcess
 from typing import Literal, TypeVar
 
 import torch
@@ -53,17 +56,23 @@ def hosted(workspace: Workspace, folder: str, pods: int, processes: int) -> Iter
     del store
 
 
-def awaited(workspace: Workspace, folder: str, is_over: Callable[[], bool]) -> Meeting | None:
-    """The meeting that the first pod hosts now, or None once that pod needs no help."""
-    deadline = time.monotonic() + _PATIENCE.total_seconds()
+def meetings(workspace: Workspace, folder: str, pod: int, is_over: Callable[[], bool]) -> Iterator[Meeting]:
+    """Each meeting that the first pod hosts until it is done, but none that an earlier try has joined."""
+    waiting_since = time.monotonic()
     while not is_over():
-        if meeting := Records(workspace, folder, Meeting).latest()[1]:
-            with suppress(OSError), socket.create_connection((meeting.host, meeting.port), timeout=5):
-                return meeting
-        if time.monotonic() > deadline:
-            raise ClickliftError(f"The first of the training pods did not start within {_PATIENCE}.")
+        number, meeting = Records(workspace, folder, Meeting).latest()
+        if meeting and _is_open(meeting) and workspace.create(f"{folder}/{number}-pod-{pod}", b""):
+            yield meeting
+            waiting_since = time.monotonic()
+        if time.monotonic() - waiting_since > 2 * _PATIENCE.total_seconds():
+            raise ClickliftError(f"The first of the training pods gave no sign for {2 * _PATIENCE}.")
         time.sleep(0.5)
-    return None
+
+
+def _is_open(meeting: Meeting) -> bool:
+    with suppress(OSError), socket.create_connection((meeting.host, meeting.port), timeout=5):
+        return True
+    return False
 
 
 def together(meeting: Meeting, pod: int, work: Callable[[], _Result]) -> _Result:
@@ -74,6 +83,7 @@ def together(meeting: Meeting, pod: int, work: Callable[[], _Result]) -> _Result
     ]
     for other in others:
         other.start()
+        threading.Thread(target=_fail_with, args=(other,), daemon=True).start()
     try:
         result = _member(meeting, pod, 0, work)
         for other in others:
@@ -81,7 +91,15 @@ def together(meeting: Meeting, pod: int, work: Callable[[], _Result]) -> _Result
         return result
     finally:
         for other in others:
-            other.kill()
+            other.terminate()
+
+
+def _fail_with(other: BaseProcess) -> None:
+    """Else this process would wait for a dead one in torch, where no exception reaches it."""
+    other.join()
+    if other.exitcode and other.exitcode != -signal.SIGTERM:
+        print(f"A training process ended with status {other.exitcode}.", flush=True)
+        os._exit(1)
 
 
 def _member(meeting: Meeting, pod: int, number: int, work: Callable[[], _Result]) -> _Result:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from clicklift.components.step import Artifact, Step, job_of, path_of, running
+from clicklift.components.step import Artifact, Step, job_of, name_of, path_of, running
 from clicklift.components.work.featurize import definition_of
 from clicklift.components.work.inputs import log_of, split_of
 from clicklift.components.work.split import NO_SIGNAL
@@ -47,9 +47,11 @@ def train_signal(task: str, rows: Artifact, cuts: Artifact, signal: Artifact, tr
             from clicklift.components.work import team  # torch takes seconds to import
 
             first = Step(name, step.job)
-            if meeting := team.awaited(step.workspace, meetings, lambda: first.is_finished(decided_by)):
+            for meeting in team.meetings(
+                step.workspace, meetings, int(pod), lambda: first.has_ended(decided_by)
+            ):
                 team.together(meeting, int(pod), fit)
-            return f"trained {name} with the first pod" if meeting else "not needed"
+            return f"assisted {name}"
 
         def build(folder: Path) -> str:
             started, is_neural = time.monotonic(), isinstance(settings, TrainingSettings)
@@ -86,7 +88,7 @@ def _named_files(settings: Settings) -> str:
 
 def trained_signals(step: Step, signals: Sequence[Artifact]) -> dict[str, Trained]:
     """What `train_signal` left, in the config's order."""
-    folders = {folder.name: folder for folder in map(step.folder, signals)}
+    folders = {name_of(signal): step.folder(signal) for signal in signals}
     return {
         name: Trained(
             signal_type(name).load(folder / name),

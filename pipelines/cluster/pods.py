@@ -46,6 +46,8 @@ def equip(task: dsl.PipelineTask, cluster: Cluster) -> None:
     kubernetes.set_security_context(task, run_as_user=_USER, run_as_group=_USER, run_as_non_root=True)
     kubernetes.empty_dir_mount(task, "scratch", "/scratch")
     kubernetes.add_pod_label(task, "app.kubernetes.io/name", "clicklift-step")
+    if needs.gpus > 1:  # NCCL needs more than a container's 64 MB
+        kubernetes.empty_dir_mount(task, "shared-memory", "/dev/shm", medium="Memory")
     if step == "train_signal" and cluster.trainers > 1:
         kubernetes.use_field_path_as_env(task, POD_ADDRESS, "status.podIP")
         kubernetes.add_pod_label(task, "clicklift-trainer", "true")

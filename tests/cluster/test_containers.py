@@ -26,7 +26,8 @@ from clicklift.simulator.world import World, write_simulation
 from clicklift.storage import Workspace
 from clicklift.storage.s3 import S3
 from commands import cli
-from containers import Pods, build_images, checked, image, podman
+from containers import Pods
+from images import build_images, checked, image, podman
 from kubeflow import TOKEN
 from servers import ask
 from stores import (
@@ -36,6 +37,7 @@ from stores import (
     SECRET_KEY,
     free_ports,
     mlflow_server,
+    program,
     redis_server,
     running,
     s3_server,
@@ -55,7 +57,9 @@ CONFIG = {
 @pytest.fixture
 def pods(kubeflow, tmp_path, monkeypatch):
     """With the images built, the stores running and the log on S3."""
-    build_images("components", "serving", "mlflow")
+    for name in ("podman", "debootstrap"):
+        program(name, ".ci/programs")
+    build_images()
     for name in ("s3", "redis", "mlflow"):
         (tmp_path / name).mkdir()
     pods = Pods(tmp_path, {"KF_PIPELINES_ENDPOINT": kubeflow.url, "CLICKLIFT_KFP_TOKEN": TOKEN})
@@ -116,6 +120,7 @@ def test_train_promote_serve_feedback_monitor_and_retrain(pods, kubeflow, tmp_pa
         assert all(pool.map(pods.call, rivals))
     loser, winner = sorted(map(Outcome.model_validate, outcomes("promote")), key=lambda each: each.promoted)
     assert (loser.version.approved, loser.promoted, winner.promoted) == (True, False, True)
+    assert winner.version.signals == CONFIG["signals"]
     assert [change.version for change in changes(workspace).history()] == [winner.version]
     server, number = pods.environment["CLICKLIFT_MLFLOW_URI"], winner.version.number
     aliased = MlflowClient(server, server).get_model_version_by_alias(Registry(workspace).name, "champion")

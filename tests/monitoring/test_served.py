@@ -169,3 +169,12 @@ def test_unshown_scoring_is_no_fault_but_an_outage_after_it_is(service):
     result = service.extra(3 * ROWS).serve().check()
     assert (result.status, result.tracking_fault, service.faults()) == ("ok", False, [])
     assert service.extra(3 * ROWS).serve(reported=False).check().tracking_fault
+
+
+def test_rows_of_a_pruned_version_do_not_stop_the_monitor(service):
+    workspace, current = service.workspace, champion(service.workspace)
+    pruned = current.model_copy(update={"number": 2, "rows": "runs/gone/validate"})
+    for after, version in enumerate((pruned, current), start=1):
+        changes(workspace).append(Change(action="promote", version=version, why=""), after)
+    result = service.serve(version=2).serve().check()
+    assert (result.status, result.window.version) == ("ok", 1)

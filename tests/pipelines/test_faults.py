@@ -135,6 +135,7 @@ def fill_the_disk(trained, disk, *later):
         filler.write_bytes(bytes(shutil.disk_usage(disk).free - room))
         assert "No space left" in cli("run", *later, "--workspace", workspace, status=1)["error"], room
         assert scores() == before
+        assert cli("prune", "--workspace", workspace)["kept_versions"] == [1]
     filler.unlink()
     assert cli("run", *later, "--workspace", workspace)["promoted"]
     assert list(workspace.glob("runs/*/validate.reused"))

@@ -1,6 +1,6 @@
 """`clicklift prune`."""
 
-import os
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,7 @@ def test_old_runs_go_and_a_rollback_still_works(champion_workspace, simulated, t
     assert planned["kept_versions"] == [1, 3]
     assert not list(champion_workspace.glob("runs/*/dssm"))
 
-    assert all(os.path.exists(each["report"]) for each in cli("models", "list", *at)["versions"])  # noqa: PTH110
+    assert all(Path(each["report"]).exists() for each in cli("models", "list", *at)["versions"])
     assert "pruned" in cli("models", "promote", 2, "--force", *at, status=2)["error"]
     cli("models", "rollback", *at)
     assert np.array_equal(clicklift.load(champion_workspace).predict_rows(rows), first)

@@ -81,7 +81,7 @@ def pairs():
 @pytest.fixture(scope="module", params=signal_names())
 def name(request):
     if request.param == "encoder" and not os.environ.get("CI"):
-        pytest.importorskip("sentence_transformers", reason="pip install 'clicklift[encoder]'")
+        pytest.importorskip("sentence_transformers", reason="pip install '.[encoder]'")
     return request.param
 
 

@@ -1,15 +1,18 @@
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
 
+from clicklift.components.work import team
 from clicklift.data.fields import Fields
 from clicklift.hashing import hash_strings
 from clicklift.signals import signal_type
 from clicklift.signals._deep_match.inputs import Examples
 from clicklift.signals._deep_match.network import Network, Scorer
+from clicklift.storage import Workspace
 from logs import write_log
 from naive_cross import naive_logits, randomize
 
@@ -70,10 +73,22 @@ def test_the_split_cross_equals_the_naive_one(lengths):
 @pytest.mark.parametrize("name", ["deep_word_match", "deep_char_match"])
 def test_it_learns_synonyms_from_aggregated_rows(synonyms, name):
     signal = fit(synonyms, name, batch_size=16, learning_rate=0.002)
+    assert best_titles(signal) == [0, 1, 2, 3]
+
+
+def test_two_processes_of_one_pod_learn_them_together(synonyms, tmp_path):
+    kind = signal_type("deep_word_match")
+    settings = kind.settings_type(batch_size=16, learning_rate=0.002, max_passes=3)
+    with team.hosted(Workspace(tmp_path), "meetings", pods=1, processes=2) as meeting:
+        signal = team.together(meeting, 0, partial(kind.fit, synonyms, settings, 0))
+    assert best_titles(signal) == [0, 1, 2, 3]
+
+
+def best_titles(signal):
     contexts = signal.encode_contexts(pl.DataFrame({"query": QUERIES}))
     ads = signal.encode_ads(pl.DataFrame({"title": TITLES}))
     logits = signal.score(contexts, ads, np.arange(16) // 4, np.arange(16) % 4).reshape(4, 4)
-    assert logits.argmax(axis=1).tolist() == [0, 1, 2, 3]
+    return logits.argmax(axis=1).tolist()
 
 
 @pytest.mark.parametrize(("tune", "moves"), [(None, False), (True, True)])

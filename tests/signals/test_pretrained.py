@@ -35,7 +35,7 @@ def log(tmp_path):
 @pytest.fixture
 def library():
     if not os.environ.get("CI"):
-        pytest.importorskip("sentence_transformers", reason="pip install 'clicklift[encoder]'")
+        pytest.importorskip("sentence_transformers", reason="pip install '.[encoder]'")
     return __import__("sentence_transformers")
 
 

@@ -106,7 +106,7 @@ def _open(name: str, local: bool) -> Any:
         from transformers.utils.logging import disable_progress_bar
     except ImportError as error:
         raise InputError(
-            "The signal 'encoder' needs sentence-transformers: pip install 'clicklift[encoder]'"
+            'The signal `encoder` needs its extra: run `pip install ".[encoder]"` in a clone.'
         ) from error
     disable_progress_bar()
     return SentenceTransformer(name, device="cpu", local_files_only=local, trust_remote_code=False)

@@ -1,10 +1,11 @@
 """A workspace in a folder."""
 
 import os
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from clicklift.storage.workspace import Workspace
+from clicklift.storage.workspace import Workspace, remove
 
 
 class Folder(Workspace):
@@ -46,9 +47,10 @@ class Folder(Workspace):
         return True
 
     def delete(self, path: str) -> None:
-        if self.exists(path):
-            with self.scratch() as scratch, suppress(FileNotFoundError):
-                (self.local / path).rename(scratch / "deleted")
+        if self.exists(path):  # it makes no new folder, for which a full disk has no room
+            (aside := self.local / "scratch" / uuid.uuid4().hex).parent.mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):
+                remove((self.local / path).rename(aside))
 
     def _publish(self, draft: Path, path: str) -> None:
         for written in [*draft.rglob("*"), draft]:

@@ -96,7 +96,14 @@ class Workspace:
             with suppress(BlockingIOError, FileNotFoundError):
                 if path.stat().st_mtime < before.timestamp():
                     with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+                        remove(path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink()
 
 
 @contextmanager
