@@ -18,6 +18,7 @@ from typing import Literal, TypeVar
 import torch
 from pydantic import BaseModel
 from torch import distributed
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from clicklift.components.step import POD_ADDRESS
 from clicklift.errors import ClickliftError
@@ -47,7 +48,7 @@ def hosted(workspace: Workspace, folder: str, pods: int, processes: int) -> Iter
     listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     meeting = Meeting(host=host, port=listener.getsockname()[1], pods=pods, processes=processes)
     # Left to itself, the store would listen on every address.
-    store = distributed.TCPStore(
+    store = TCPStore(
         host, meeting.port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
     )
     records = Records(workspace, folder, Meeting)
@@ -111,7 +112,7 @@ def _member(meeting: Meeting, pod: int, number: int, work: Callable[[], _Result]
         torch.cuda.set_device(number)
     distributed.init_process_group(
         "nccl" if torch.cuda.is_available() else "gloo",
-        store=distributed.TCPStore(meeting.host, meeting.port, timeout=_PATIENCE),
+        store=TCPStore(meeting.host, meeting.port, timeout=_PATIENCE),
         rank=pod * meeting.processes + number,
         world_size=meeting.pods * meeting.processes,
         timeout=_PATIENCE,
