@@ -4,9 +4,10 @@ import io
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
+from unittest.mock import patch
 from urllib.parse import quote
 
 from kfp import local
@@ -42,12 +43,17 @@ def run_locally(
     with log_file.open("w", encoding="utf-8") as file, tempfile.TemporaryDirectory() as root:
         output = _StepOutput(file, progress)
         try:
-            with redirect_stdout(output), redirect_stderr(output), forked_tasks(preload):
+            with redirect_stdout(output), redirect_stderr(output), forked_tasks(preload), _keeping_print():
                 local.init(local.SubprocessRunner(use_venv=False), pipeline_root=root, workspace_root=root)
                 pipeline(**located, workspace=_uri(str(workspace)), config=config_argument(config), run=run)
         except RuntimeError as error:
             raise _failure(output.events, log_file) from error
     return run
+
+
+def _keeping_print() -> AbstractContextManager[Any]:
+    """KFP indents `print` for each task, and tasks that overlap leave it so."""
+    return patch("builtins.print", print)
 
 
 def _located(table: str) -> str:

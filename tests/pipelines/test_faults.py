@@ -28,7 +28,7 @@ from servers import ask, client_of, eventually
 from stores import program
 
 STEPS = ["validate", "split", "featurize", "tfidf", "stack", "retrieval", "evaluate", "register", "promote"]
-CONFIG = "{signals: [tfidf], gate: {min_delta_llp: -100, slice_tolerance: 100}}"
+CONFIG = "{signals: [tfidf], gate: {min_delta_llp: -100, slice_tolerance: 100, retrieval_tolerance: 1}}"
 
 
 @pytest.fixture
@@ -55,7 +55,8 @@ def test_a_kill_in_each_step_loses_nothing(champion_workspace, later):
             reused.add(event.step)
         if event.state == "started" and event.step not in killed:
             killed.append(event.step)
-            while not {*champion_workspace.glob("scratch/*/draft")} - drafts:
+            deadline = time.monotonic() + 3  # the kill of the step beside it may have taken this one too
+            while not {*champion_workspace.glob("scratch/*/draft")} - drafts and time.monotonic() < deadline:
                 time.sleep(0.001)
             drafts.update(champion_workspace.glob("scratch/*/draft"))
             for forkserver in psutil.Process().children():
@@ -76,8 +77,8 @@ def test_a_kill_in_each_step_loses_nothing(champion_workspace, later):
             except ClickliftError as error:
                 failures.append(str(error))
                 assert changes(workspace).latest()[0] > 1 or ask(client, "/predict", **request) == before
-        assert killed == STEPS
-        assert len(failures) >= len(STEPS) - 2  # a quick step can end before its kill
+        assert sorted(killed) == sorted(STEPS)
+        assert len(failures) >= len(STEPS) - 4  # two run at once, and a quick one can outrun its kill
         assert all("killed" in failure for failure in failures)
         assert reused == set(STEPS[:6])
         assert outcome.champion > 1

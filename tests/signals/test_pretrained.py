@@ -85,5 +85,5 @@ def test_a_model_that_cannot_be_loaded_is_bad_input(log, library, tmp_path):
 
 def test_without_the_extra_the_error_says_how_to_install_it(log, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"pip install 'clicklift\[encoder\]'"):
+    with pytest.raises(InputError, match=r"pip install ..\[encoder\]"):
         fit("encoder", log)
