@@ -9,8 +9,8 @@ import polars as pl
 
 from clicklift.components.step import Artifact, Step, job_of, path_of, running
 from clicklift.components.work.inputs import ADS, VARIANTS, log_of, split_of
+from clicklift.data.ads import last_seen
 from clicklift.ranking.bundle import Bundle
-from clicklift.retrieval.ads import last_seen
 from clicklift.retrieval.retriever import DSSM
 from clicklift.retrieval.training import can_retrieve, train_retriever
 

@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 
 from clicklift.counters.definition import Definition
 from clicklift.counters.settings import CounterSettings
+from clicklift.data.ads import last_seen
 from clicklift.data.fields import Fields
 from clicklift.ranking.features import Side
-from clicklift.retrieval.ads import last_seen
 from clicklift.retrieval.learning import ON_CLICKS, Examples, TermPairs, fit_weights, one_hot, relevance_floor
 from clicklift.retrieval.regression import Block, fit_logistic
 from clicklift.retrieval.retriever import Retriever

@@ -138,6 +138,11 @@ class Log:
         return Totals(*map(sum, zip((0, 0, 0, 0, 0.0), *parts, strict=True)))
 
 
+def compact(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy of filtered rows, which would otherwise keep the strings of their whole partition alive."""
+    return pl.DataFrame(rows.to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+
 def _pieces(frames: Iterable[pl.DataFrame], size: int) -> Iterator[tuple[int, pl.DataFrame]]:
     """The frames, cut where a partition ends, each with the number of its partition."""
     number, room = 0, size

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from clicklift.arrays import Doubles, Ints, kernel
 from clicklift.data.fields import ROW, WEIGHT
-from clicklift.data.log import Log, Totals
+from clicklift.data.log import Log, Totals, compact
 from clicklift.hashing import combine
 
 SAMPLE_WEIGHT = "_sample_weight"
@@ -46,6 +46,7 @@ class Sampler(BaseModel):
         for rows in log.partitions(list(dict.fromkeys([ROW, "timestamp", "clicks", WEIGHT, *columns]))):
             kept = rows.filter(self.keeps(rows))
             if kept.height:
+                kept = compact(kept) if 4 * kept.height < rows.height else kept
                 yield kept.with_columns(pl.Series(SAMPLE_WEIGHT, 1 / self._rates(kept)))
 
     def _rates(self, rows: pl.DataFrame) -> Doubles:

@@ -9,7 +9,7 @@ import polars as pl
 
 from clicklift.data.conform import reconform
 from clicklift.data.fields import HIT, ROW
-from clicklift.data.log import Log
+from clicklift.data.log import Log, compact
 from clicklift.data.settings import LogSettings
 from clicklift.evaluation.bootstrap import Bootstrap
 from clicklift.evaluation.metrics import ratio
@@ -35,8 +35,8 @@ class Clicked:
         clicked: list[pl.DataFrame] = []
         ads: list[pl.DataFrame] = []
         for rows in window.partitions():
-            clicked.append(rows.filter(pl.col("clicks") > 0))
-            ads = [pl.concat([*ads, rows]).filter(pl.col("ad_id").is_first_distinct())]
+            clicked.append(compact(rows.filter(pl.col("clicks") > 0)))
+            ads = [compact(pl.concat([*ads, rows]).filter(pl.col("ad_id").is_first_distinct()))]
         rows = pl.concat(clicked)
         rows = rows.sample(min(rows.height, _MAX_CLICKS), seed=seed).sort(ROW)
         needed = pl.col("ad_id").is_in(rows["ad_id"].implode())

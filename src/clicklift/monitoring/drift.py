@@ -13,7 +13,7 @@ from evidently.legacy.calculations.stattests import jensenshannon_stat_test
 
 from clicklift.arrays import Ints
 from clicklift.data.fields import WEIGHT, Fields
-from clicklift.data.log import Log
+from clicklift.data.log import Log, compact
 from clicklift.hashing import digest, hash_strings
 from clicklift.monitoring.results import Drift
 from clicklift.monitoring.windows import sample
@@ -76,7 +76,7 @@ class Reference:
             for side, part in zip(parts, (rows[:cut], rows[cut:]), strict=True):
                 if part.height:
                     share = -(-_READ_ROWS * part.height // log.totals.rows)
-                    side.append(part if share >= part.height else sample(part, share))
+                    side.append(part if share >= part.height else compact(sample(part, share)))
         read, holdout = pl.concat(parts[0]), sample(pl.concat(parts[1]), _KEPT_ROWS).drop(WEIGHT).to_dict()
         training = sample(read.select(WEIGHT, *compared), _KEPT_ROWS).drop(WEIGHT).to_dict()
         if not logged:  # predictions on its training rows would be too sure

@@ -4,22 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from clicklift.data.log import Log
+from clicklift.data.ads import newest_ads
+from clicklift.data.log import Log, compact
 from clicklift.text.tokens import join_texts
 
 _MAX_TEXTS = 200_000
 _TEXT_BYTES = 10_000_000
-
-
-def newest_ads(log: Log, texts: Sequence[str], limit: int) -> pl.DataFrame:
-    """`ad_id` and `texts` of the `limit` ads shown last, as they were last shown, oldest first."""
-    ads = pl.DataFrame(schema=dict.fromkeys(["ad_id", *texts], pl.String))
-    for scan in reversed(list(log.scans())):
-        rows = pl.concat([scan.select(ads.columns).collect(), ads])
-        ads = rows.filter(pl.col("ad_id").is_last_distinct())
-        if ads.height >= limit:
-            break
-    return ads.tail(limit)
 
 
 def newest_distinct(log: Log, columns: Sequence[str], limit: int) -> pl.DataFrame:
@@ -29,6 +19,7 @@ def newest_distinct(log: Log, columns: Sequence[str], limit: int) -> pl.DataFram
         rows = pl.concat([scan.select(columns).collect(), rows]).unique(keep="last", maintain_order=True)
         if rows.height >= limit:
             break
+        rows = compact(rows)
     return rows.tail(limit)
 
 

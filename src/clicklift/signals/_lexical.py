@@ -11,10 +11,10 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from clicklift.arrays import Arrays, Floats, Ints
+from clicklift.data.ads import newest_ads
 from clicklift.data.fields import Fields
 from clicklift.data.log import Log
 from clicklift.settings import Settings
-from clicklift.signals._ads import newest_ads
 from clicklift.signals._files import read_signal, write_signal
 from clicklift.signals.protocol import Diagnostics
 from clicklift.text.sparse import Sparse, batches, count, dot, vectorize

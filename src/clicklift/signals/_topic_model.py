@@ -9,10 +9,11 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from clicklift.arrays import Arrays, Doubles, Floats, Ints, kernel
+from clicklift.data.ads import newest_ads
 from clicklift.data.log import Log
 from clicklift.errors import InputError
 from clicklift.settings import Settings
-from clicklift.signals._ads import newest_ads, newest_distinct, newest_within
+from clicklift.signals._ads import newest_distinct, newest_within
 from clicklift.signals._dense import weighted_sums
 from clicklift.text.sparse import Sparse, batches, count, vectorize
 from clicklift.text.tokens import join_texts, words

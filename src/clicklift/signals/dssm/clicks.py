@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from clicklift.arrays import Doubles, Floats, Ints
+from clicklift.data.ads import newest_ads
 from clicklift.data.fields import HIT
-from clicklift.data.log import Log
+from clicklift.data.log import Log, compact
 from clicklift.data.pairs import distinct
-from clicklift.signals._ads import newest_ads
 from clicklift.signals._dense import dots
 from clicklift.signals.dssm.settings import DssmSettings
 from clicklift.text.tokens import join_texts
@@ -114,7 +114,7 @@ def _newest_rows(log: Log, ad_texts: Sequence[str], settings: DssmSettings) -> p
             context=join_texts(part, log.fields.context_text),
             title=join_texts(part, ad_texts),
         )
-        read = pl.concat([part.filter(pl.col("context") != "", pl.col("title") != ""), rows])
+        read = pl.concat([compact(part.filter(pl.col("context") != "", pl.col("title") != "")), rows])
         rows = read.filter(within_caps)
         if rows.height < read.height:
             break

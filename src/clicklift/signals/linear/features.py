@@ -12,12 +12,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from clicklift.arrays import Arrays, Doubles, Floats, Ints, kernel
+from clicklift.data.ads import newest_ads
 from clicklift.data.fields import Fields
 from clicklift.data.log import Log
 from clicklift.errors import InputError
 from clicklift.hashing import combine, hash_strings, key_of
 from clicklift.settings import suggest
-from clicklift.signals._ads import newest_ads
 from clicklift.signals._dense import unit
 from clicklift.signals._topic_model import TopicModel
 from clicklift.signals.linear.ftrl import AD_TEXT, CONTEXT_TEXT, CROSSED_TEXT, NO_BLOCK, OTHER
