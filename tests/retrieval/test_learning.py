@@ -117,4 +117,4 @@ def test_each_ad_is_listed_as_it_was_last_seen(tmp_path):
     columns = {"ad_id": [*"abcaab"], "title": [*"uvwxyz"], "bid": [1.0, 2, 3, 4, 5, None]}
     rows = pl.DataFrame({"timestamp": times, "hit_id": [*"012345"], "clicks": [0] * 6, **columns})
     ads = last_seen(write_log(tmp_path, rows, Fields(ad_text=("title",)), hits_per_partition=2))
-    assert ads.rows() == [("w", "c", 3, times[2]), ("y", "a", 5, times[4]), ("z", "b", None, times[5])]
+    assert ads.rows() == [("c", "w", 3, times[2]), ("a", "y", 5, times[4]), ("b", "z", None, times[5])]
