@@ -19,7 +19,6 @@ import polars as pl
 from clicklift.counters.accumulator import Accumulator
 from clicklift.counters.arrivals import give_log
 from clicklift.counters.definition import Definition
-from clicklift.counters.fold import microseconds
 from clicklift.counters.keys import row_keys
 from clicklift.counters.live import Coverage
 from clicklift.counters.settings import CounterSettings
@@ -28,7 +27,7 @@ from clicklift.counters.table import CounterTable
 from clicklift.counters.update import fold_rows
 from clicklift.data.conform import fields_of
 from clicklift.data.fields import ROW, WEIGHT
-from clicklift.data.log import Log
+from clicklift.data.log import Log, microseconds
 from clicklift.data.settings import LogSettings
 from clicklift.feature_repo.featurize import featurize
 from clicklift.feature_repo.online import OnlineCounters, seed, update

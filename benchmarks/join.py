@@ -17,11 +17,12 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from clicklift.counters.definition import Definition
-from clicklift.counters.fold import Fold, microseconds
+from clicklift.counters.fold import Fold
 from clicklift.counters.keys import row_keys
 from clicklift.counters.settings import CounterSettings
 from clicklift.data.conform import fields_of
 from clicklift.data.fields import ROW, WEIGHT
+from clicklift.data.log import microseconds
 from clicklift.data.settings import LogSettings
 from clicklift.feature_repo.join import PointInTimeJoin, entity_rows, write_history
 from clicklift.simulator.world import World

@@ -158,6 +158,11 @@ def new_run_name() -> str:
     return f"{datetime.now(UTC):{_RUN_TIME}}-{secrets.token_hex(3)}"
 
 
+def new_job(workspace: str, config: str, run: str, log: str = "") -> Job:
+    """From a pipeline's arguments."""
+    return Job(run=run or new_run_name(), workspace=location(workspace), config=config, log=location(log))
+
+
 def started_at(run: str) -> datetime | None:
     """None for a name that a person gave.
 

@@ -11,12 +11,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from clicklift.counters.definition import Definition
-from clicklift.counters.fold import Fold, baseline_columns, counted_columns, microseconds
+from clicklift.counters.fold import Fold, baseline_columns, counted_columns
 from clicklift.counters.keys import row_keys
 from clicklift.counters.layers import Counters
 from clicklift.data.background import ahead
 from clicklift.data.fields import ROW
-from clicklift.data.log import Log
+from clicklift.data.log import Log, microseconds
 from clicklift.data.settings import Period
 from clicklift.feature_repo.join import PointInTimeJoin, entity_rows, write_history
 

@@ -9,7 +9,7 @@ from clicklift.pipelines.scale import Scale
 
 
 def training_at(scale: Scale) -> Any:
-    """The pipeline for so many pods. It gives the same rows, features and scores at any scale."""
+    """The pipeline for so many pods. The number of workers changes no row, feature or score."""
 
     @dsl.pipeline(name="clicklift-training")
     def training(

@@ -14,9 +14,9 @@ import polars as pl
 from clicklift.arrays import Floats, Ints
 from clicklift.catalogue.groups import allowed_rows
 from clicklift.catalogue.prepared import Catalogue
-from clicklift.counters.fold import microseconds
 from clicklift.counters.keys import Keys
 from clicklift.counters.table import CounterTable
+from clicklift.data.log import microseconds
 from clicklift.errors import InputError
 from clicklift.ranking.bundle import Bundle
 from clicklift.ranking.features import Batch

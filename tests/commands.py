@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from unittest.mock import patch
 
 from clicklift.cli import main
@@ -43,3 +44,8 @@ def cli_text(*arguments, status=0):
         finally:
             signal.signal(signal.SIGTERM, handler)
     return output.getvalue()
+
+
+def checksums(version):
+    """Of each file in the bundle of a version, as a command's JSON document names it."""
+    return json.loads(Path(version["bundle"], "manifest.json").read_text())["checksums"]

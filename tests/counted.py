@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from clicklift.counters.definition import POSITION, TRAFFIC, Definition
-from clicklift.counters.fold import microseconds
 from clicklift.counters.keys import row_keys
 from clicklift.counters.settings import CounterSettings
 from clicklift.data.fields import WEIGHT, Fields
+from clicklift.data.log import microseconds
 from logs import write_log
 
 START, HOUR = datetime(2024, 3, 1, tzinfo=UTC), timedelta(hours=1)

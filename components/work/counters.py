@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from clicklift.components.step import Artifact, Job, Step, job_of, location, new_run_name, running
+from clicklift.components.step import Artifact, Step, job_of, location, new_job, running
 from clicklift.config import Config, parse_config
 from clicklift.counters.arrivals import expire_logs, give_log
 from clicklift.counters.definition import Definition
@@ -36,7 +36,7 @@ def champions_config(workspace: Workspace) -> Config:
 
 
 def join_feedback(workspace: str, config: str, run: str, joined: Artifact) -> None:
-    job = Job(run=run or new_run_name(), workspace=location(workspace), config=config, log="")
+    job = new_job(workspace, config, run)
     with running("join", job) as step:
         job.config = config or champions_config(step.workspace).model_dump_json()
 

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from clicklift.components.step import Artifact, Job, job_of, location, new_run_name, running
+from clicklift.components.step import Artifact, job_of, new_job, running
 from clicklift.components.work.counters import champions_config
 from clicklift.components.work.inputs import FINGERPRINT, log_of
 from clicklift.components.work.replay import replay
@@ -16,7 +16,7 @@ from clicklift.registry.champion import OUTCOME
 
 
 def monitor_served(workspace: str, config: str, run: str, result: Artifact) -> None:
-    job = Job(run=run or new_run_name(), workspace=location(workspace), config=config, log="")
+    job = new_job(workspace, config, run)
     with running("monitor", job) as step:
         job.config = config or champions_config(step.workspace).model_dump_json()
 

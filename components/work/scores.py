@@ -31,7 +31,7 @@ def score_holdout(
         workspace, split = step.workspace, split_of(step, cuts)
 
         def build(folder: Path) -> str:
-            holdout = split.holdout(log_of(step, rows, since=split.holdout_from))
+            holdout = log_of(step, rows, since=split.holdout_from)
             start, end = (
                 time_at_share(holdout, i / workers) if 0 < i < workers else None for i in (worker, worker + 1)
             )

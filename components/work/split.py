@@ -29,6 +29,5 @@ def split(rows: Artifact, cuts: Artifact, trainers: int) -> list[str]:
         has_text = log.fields.context_text or log.fields.ad_text
         names = [name for name in config.signals if has_text and signal_type(name).applies(log.fields)]
         pods = {name: trainers if isinstance(config.signals[name], TrainingSettings) else 1 for name in names}
-        return [f"{name}-{pod}" if pod else name for name in names for pod in range(pods[name])] or [
-            NO_SIGNAL
-        ]
+        tasks = [f"{name}-{pod}" if pod else name for name in names for pod in range(pods[name])]
+        return tasks or [NO_SIGNAL]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from clicklift.components.step import Artifact, Job, Step, location, new_run_name, running
+from clicklift.components.step import Artifact, Step, location, new_job, running
 from clicklift.components.work.inputs import FINGERPRINT
 from clicklift.data.sources import fingerprint, source_files
 from clicklift.data.summary import ValidationSummary
@@ -20,7 +20,7 @@ def validate(
     ads: str = "",
     for_training: bool = True,
 ) -> None:
-    job = Job(run=run or new_run_name(), workspace=location(workspace), config=config, log=location(log))
+    job = new_job(workspace, config, run, log)
     with running("validate", job) as step:
         validate_tables_or_log(step, rows, clicks, ads, for_training)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from clicklift.components.step import Artifact, Job, Step, in_order, job_of, location, new_run_name, running
+from clicklift.components.step import Artifact, Step, in_order, job_of, new_job, running
 from clicklift.components.work.validate import produce_rows, validate_tables_or_log
 from clicklift.data.sources import describe, fingerprint_of, source_files, source_names
 
@@ -22,7 +22,7 @@ class _Deal(BaseModel):
 def deal_files(
     log: str, workspace: str, config: str, run: str, clicks: str, ads: str, workers: int, deal: Artifact
 ) -> None:
-    job = Job(run=run or new_run_name(), workspace=location(workspace), config=config, log=location(log))
+    job = new_job(workspace, config, run, log)
     with running("deal", job) as step:
 
         def build(folder: Path) -> str:

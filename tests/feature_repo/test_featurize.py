@@ -12,11 +12,12 @@ from polars.testing import assert_frame_equal
 
 import clicklift.feature_repo
 from clicklift.counters.definition import QUERY_AD, USER, Definition
-from clicklift.counters.fold import Fold, microseconds
+from clicklift.counters.fold import Fold
 from clicklift.counters.keys import row_keys
 from clicklift.counters.settings import CounterSettings
 from clicklift.counters.table import CounterTable
 from clicklift.data.fields import ROW, Fields
+from clicklift.data.log import microseconds
 from clicklift.feature_repo.featurize import featurize
 from clicklift.feature_repo.join import PointInTimeJoin, entity_rows, write_history
 from counted import DEFINITION, FIELDS, HOUR, START, brute_force, log_of, random_rows, read

@@ -19,12 +19,12 @@ import redis
 
 from clicklift.counters.arrivals import give_log
 from clicklift.counters.definition import TRAFFIC, USER, Definition
-from clicklift.counters.fold import microseconds
 from clicklift.counters.keys import row_keys
 from clicklift.counters.live import current_record, live_folder, live_table
 from clicklift.counters.settings import CounterSettings
 from clicklift.counters.update import fold_rows
 from clicklift.data.fields import WEIGHT
+from clicklift.data.log import microseconds
 from clicklift.data.settings import LogSettings, Period
 from clicklift.errors import InputError
 from clicklift.feature_repo import online

@@ -1,8 +1,6 @@
 """Several workers and trainers, through KFP's ParallelFor, against one."""
 
-import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,7 +12,7 @@ from clicklift.pipelines.local import run_locally
 from clicklift.pipelines.scale import Scale
 from clicklift.pipelines.training import training_at
 from clicklift.storage import Workspace
-from commands import cli, preload
+from commands import checksums, cli, preload
 
 
 def run(scale, log, workspace, config=None):
@@ -23,10 +21,6 @@ def run(scale, log, workspace, config=None):
     events = []
     run_locally(training_at(scale), Workspace(workspace), config or Config(), events.append, log=str(log))
     return cli("models", "list", "--workspace", workspace)["versions"][-1], {e.step: e.state for e in events}
-
-
-def checksums(version):
-    return json.loads(Path(version["bundle"], "manifest.json").read_text())["checksums"]
 
 
 def test_three_workers_give_the_model_and_the_scores_of_one(champion_workspace, simulated, tmp_path):

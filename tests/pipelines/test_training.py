@@ -14,7 +14,7 @@ import clicklift
 from clicklift.pipelines.training import training
 from clicklift.simulator.settings import DURATION, START
 from clicklift.simulator.world import World
-from commands import cli
+from commands import checksums, cli
 
 QUICK = {"signals": ["tfidf"]}
 
@@ -55,9 +55,6 @@ def test_holdout_labels_change_no_fitted_part(trained, rows, tmp_path):
     held = pl.col("timestamp") >= holdout_from(trained)
     changed = rows.with_columns(pl.when(held).then(pl.col("clicks").shuffle(1)).otherwise("clicks"))
     outcome = run(changed, tmp_path / "workspace")
-
-    def checksums(version):
-        return json.loads(Path(version["bundle"], "manifest.json").read_text())["checksums"]
 
     assert checksums(outcome) == checksums(cli("models", "show", "--workspace", trained))
     assert not outcome["promoted"]

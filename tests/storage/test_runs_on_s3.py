@@ -1,8 +1,5 @@
 """A whole run with several workers on S3, against one worker on a folder."""
 
-import json
-from pathlib import Path
-
 import polars as pl
 
 from clicklift.config import Config
@@ -11,7 +8,7 @@ from clicklift.pipelines.scale import Scale
 from clicklift.pipelines.training import training_at
 from clicklift.storage import Workspace
 from clicklift.storage.s3 import S3
-from commands import cli, preload
+from commands import checksums, cli, preload
 from stores import mlflow_server
 
 
@@ -30,8 +27,5 @@ def test_it_gives_the_same_model_and_can_be_pruned(s3, trained, simulated, tmp_p
         monkeypatch.setenv("CLICKLIFT_CACHE", str(tmp_path / "another machine"))
         found = cli("models", "show", *at)
     assert (pruned["kept_versions"], any(path.endswith("/dssm") for path in pruned["deleted"])) == ([1], True)
-    first, second = (
-        json.loads(Path(each["bundle"], "manifest.json").read_text()) for each in (expected, found)
-    )
-    assert (second["signals"], second["checksums"]) == (first["signals"], first["checksums"])
+    assert (found["signals"], checksums(found)) == (expected["signals"], checksums(expected))
     assert found["llp"] == expected["llp"]

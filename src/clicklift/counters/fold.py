@@ -18,6 +18,7 @@ from clicklift.counters.layers import Counters, lookup, union
 from clicklift.counters.steps import halvings, own_steps, visible_steps
 from clicklift.counters.table import CounterTable, write_table
 from clicklift.data.fields import WEIGHT
+from clicklift.data.log import microseconds
 from clicklift.data.settings import Period
 
 OPEN_STEP = "open_step.parquet"
@@ -42,11 +43,6 @@ def baseline_columns(definition: Definition) -> list[str]:
 def counted_columns(definition: Definition) -> list[str]:
     """What it reads in the second."""
     return ["timestamp", "clicks", WEIGHT, *definition.key_columns]
-
-
-def microseconds(rows: pl.DataFrame) -> Ints:
-    # `dt.epoch` and `to_physical` plan a query, which a request cannot spare.
-    return rows["timestamp"].to_numpy().view(np.int64)
 
 
 class Fold:

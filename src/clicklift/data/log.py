@@ -12,7 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from clicklift.data.background import behind
@@ -136,6 +138,11 @@ class Log:
             for rows in self.partitions([HIT, "clicks", WEIGHT])
         ]
         return Totals(*map(sum, zip((0, 0, 0, 0, 0.0), *parts, strict=True)))
+
+
+def microseconds(rows: pl.DataFrame) -> NDArray[np.int64]:
+    # `dt.epoch` and `to_physical` plan a query, which a request cannot spare.
+    return rows["timestamp"].to_numpy().view(np.int64)
 
 
 def compact(rows: pl.DataFrame) -> pl.DataFrame:

@@ -13,6 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from clicklift.data.log import microseconds
+
 Range = tuple[pl.DataFrame, int]
 
 _END = np.iinfo(np.int64).max
@@ -26,7 +28,7 @@ def as_they_come(batches: Iterable[pl.DataFrame]) -> Iterator[Range]:
     """Each batch as a range. That holds while a batch reaches back no further than into the one before."""
     held, settled, newest = None, -_END, -_END
     for rows in batches:
-        times = _microseconds(rows)
+        times = microseconds(rows)
         if times.min() < settled:
             raise NeedsSortingError
         if held is not None:
@@ -65,7 +67,7 @@ class _Run:
         if not rows["timestamp"].is_sorted():
             rows = rows.sort("timestamp", maintain_order=True)
         rows.write_ipc(file, compression="lz4", record_batch_size=8192)
-        times = _microseconds(rows)
+        times = microseconds(rows)
         return _Run(file, stride, times[::stride].copy(), times[-1])
 
     def read(self, start: int, end: int) -> pl.DataFrame:
@@ -73,9 +75,5 @@ class _Run:
         before = max(before - 1, 0)
         scan = pl.scan_ipc(self.file, glob=False)
         rows = scan.slice(before * self.stride, (after - before) * self.stride).collect()
-        first, last = np.searchsorted(_microseconds(rows), [start, end]).tolist()
+        first, last = np.searchsorted(microseconds(rows), [start, end]).tolist()
         return rows[first:last]
-
-
-def _microseconds(rows: pl.DataFrame) -> NDArray[np.int64]:
-    return rows["timestamp"].to_physical().to_numpy()

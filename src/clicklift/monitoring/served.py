@@ -124,9 +124,8 @@ def _judge(
         rows = rows.with_columns(pl.col("hit_id").rle_id().cast(pl.Int64).alias(HIT))
         for (number,), own in rows.group_by(VERSION if VERSION in rows else "version", maintain_order=True):
             if number not in judges:
-                if not workspace.exists(
-                    (version := versions[number]).rows
-                ):  # pruned, and long out of service
+                version = versions[number]
+                if not workspace.exists(version.rows):  # pruned, and long out of service
                     continue
                 watches[number] = watch = watches.pop(number, None) or watch_of(workspace, version)
                 judges[number] = Judge(

@@ -9,7 +9,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from clicklift.arrays import Ints
-from clicklift.counters.fold import microseconds
+from clicklift.data.log import microseconds
 from clicklift.data.pairs import distinct
 from clicklift.ranking.bundle import Bundle
 from clicklift.ranking.features import Batch, Counters, Side

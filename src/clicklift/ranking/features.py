@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from clicklift.arrays import Arrays, Floats, Ints
 from clicklift.counters.definition import Definition
-from clicklift.counters.fold import microseconds
 from clicklift.counters.keys import column_keys
 from clicklift.data.fields import Fields
+from clicklift.data.log import microseconds
 from clicklift.data.pairs import Pairs
 from clicklift.hashing import MISSING
 from clicklift.signals.protocol import Signal

@@ -10,8 +10,8 @@ import polars as pl
 from clicklift.arrays import Doubles, Ints
 from clicklift.catalogue.groups import Mask
 from clicklift.catalogue.prepared import Catalogue
-from clicklift.counters.fold import microseconds
 from clicklift.counters.table import CounterTable
+from clicklift.data.log import microseconds
 from clicklift.hashing import MISSING
 from clicklift.ranking.bundle import Bundle
 from clicklift.ranking.features import Batch, Counters, Features, Side

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from clicklift.arrays import Doubles, Ints
-from clicklift.counters.fold import microseconds
+from clicklift.data.log import microseconds
 from clicklift.ranking.bundle import Bundle
 from clicklift.ranking.features import Batch, Counters, Side
 from clicklift.signals.protocol import Signal

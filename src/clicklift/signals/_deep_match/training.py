@@ -64,9 +64,8 @@ class Trainer:
 
     def step(self, clicks: Ints) -> float:
         batch = self._with_non_clicks(clicks, self._rng)
-        own = (
-            _team.share(2 * len(clicks)) if len(clicks) >= _team.size() else slice(None)
-        )  # BatchNorm needs 2
+        # BatchNorm needs two rows from each member.
+        own = _team.share(2 * len(clicks)) if len(clicks) >= _team.size() else slice(None)
         rows, labels, weights = (part[own].copy() for part in batch)
         self._steps += 1
         for module in self._model.modules():
